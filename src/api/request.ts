@@ -1,0 +1,100 @@
+export type Verb = 'get' | 'list' | 'watch' | 'create' | 'update' | 'patch' | 'delete' | 'deletecollection';
+
+/** Names an object or a collection. Every part is percent-decoded. */
+export interface Address {
+  /** Empty for the core group. */
+  readonly group: string;
+  readonly version: string;
+  readonly resource: string;
+  readonly namespace?: string | undefined;
+  readonly name?: string | undefined;
+  readonly subresource?: string | undefined;
+}
+
+export interface ApiRequest extends Address {
+  readonly verb: Verb;
+  /** What follows the `?`, byte for byte. */
+  readonly query: string;
+}
+
+/** Subresources that carry a stream or somebody else's protocol, not API objects. */
+const OPAQUE_SUBRESOURCES = new Set(['proxy', 'log', 'exec', 'attach', 'portforward']);
+const NAMESPACE_SUBRESOURCES = new Set(['status', 'finalize']);
+
+/**
+ * Reads a request line the way kube-apiserver's RequestInfoFactory does, which decodes the path before it splits it.
+ * Returns nothing for a request that is not about API objects: discovery, health, logs, tunnels.
+ */
+export function parseApiRequest(method: string, target: string): ApiRequest | undefined {
+  const [path, query] = splitTarget(target);
+  const parts = segmentsOf(path);
+  const prefix = parts.shift();
+  if (prefix !== 'api' && prefix !== 'apis') return undefined;
+  const group = prefix === 'api' ? '' : parts.shift();
+  const version = parts.shift();
+  const legacyWatch = parts[0] === 'watch';
+  if (legacyWatch) parts.shift();
+
+  const namespaced = parts[0] === 'namespaces' && parts[2] !== undefined && !NAMESPACE_SUBRESOURCES.has(parts[2]);
+  const namespace = namespaced ? parts.splice(0, 2)[1] : undefined;
+  const [resource, name, subresource] = parts;
+  if (group === undefined || version === undefined || resource === undefined || parts.length > 3) return undefined;
+  if (resource === 'proxy' || (subresource !== undefined && OPAQUE_SUBRESOURCES.has(subresource))) return undefined;
+
+  const verb = legacyWatch ? (method === 'GET' ? 'watch' : undefined) : verbOf(method, name !== undefined, query);
+  return verb && { verb, group, version, resource, namespace, name, subresource, query };
+}
+
+/** A request target as its path and what follows the `?`. */
+export function splitTarget(target: string): [path: string, query: string] {
+  const mark = target.indexOf('?');
+  return mark < 0 ? [target, ''] : [target.slice(0, mark), target.slice(mark + 1)];
+}
+
+function segmentsOf(path: string): string[] {
+  try {
+    return (path.includes('%') ? decodeURIComponent(path) : path).split('/').filter((part) => part !== '');
+  } catch {
+    return []; // No object has a name that is not UTF-8, so the server's refusal is the right answer.
+  }
+}
+
+function verbOf(method: string, named: boolean, query: string): Verb | undefined {
+  switch (method) {
+    case 'GET':
+      return named ? 'get' : asksToWatch(query) ? 'watch' : 'list';
+    case 'POST':
+      return 'create';
+    case 'PUT':
+      return named ? 'update' : undefined;
+    case 'PATCH':
+      return named ? 'patch' : undefined;
+    case 'DELETE':
+      return named ? 'delete' : 'deletecollection';
+    default:
+      return undefined;
+  }
+}
+
+function asksToWatch(query: string): boolean {
+  const value = query === '' ? undefined : new URLSearchParams(query).get('watch')?.toLowerCase();
+  return value !== undefined && value !== 'false' && value !== '0';
+}
+
+export function apiVersionOf({ group, version }: Pick<Address, 'group' | 'version'>): string {
+  return group === '' ? version : `${group}/${version}`;
+}
+
+export function pathOf(address: Address): string {
+  const { group, version, namespace, resource, name, subresource } = address;
+  const root = group === '' ? ['api', version] : ['apis', group, version];
+  const scope = namespace === undefined ? [] : ['namespaces', namespace];
+  return [...root, ...scope, resource, name, subresource]
+    .map((part) => (part === undefined ? '' : `/${encodeURIComponent(part).replaceAll('%3A', ':')}`))
+    .join('');
+}
+
+/** The resource as RBAC names it, such as `pods/status`. */
+export function resourceNameOf({ resource, subresource }: Address): string {
+  return subresource === undefined ? resource : `${resource}/${subresource}`;
+}

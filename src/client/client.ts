@@ -1,0 +1,29 @@
+import type { Release } from '../api/release.ts';
+import type { StructType } from '../schema/types.ts';
+
+/** What the rules say about the program behind a request. */
+export interface Client {
+  readonly userAgent: string;
+  /** The product in the User-Agent, such as `kubelet`. It is the caller's own text. */
+  readonly name: string;
+  /** The rule that matched, for logs and reports. None for an unidentified client. */
+  readonly rule: string | undefined;
+  /** The Kubernetes release whose types it was built with, if known. */
+  readonly release: Release | undefined;
+  /** Nothing of this client's is changed, in either direction. */
+  readonly passThrough: boolean;
+  /** Its PUTs carry the user's own document, so what they leave out is meant. Its patches can still lose fields. */
+  readonly untypedPut: boolean;
+  /** What to do with a write whose object the client may not read. */
+  readonly unreadable: 'refuse' | 'forward';
+  readonly hideUnknownFields: boolean;
+  /** What it knows of custom resources, by `group/version/plural`. These types have no `metadata` field. */
+  readonly customTypes: ReadonlyMap<string, StructType>;
+}
+
+export interface ClientDirectory {
+  /** Whether `identify` needs the user's name to be sure about this User-Agent. */
+  dependsOnUser(userAgent: string): boolean;
+  /** Cheap enough for every request. A missing User-Agent is the empty string. */
+  identify(userAgent: string, user?: string): Client;
+}
