@@ -1,0 +1,59 @@
+import { STATUS_CODES, type ServerResponse } from 'node:http';
+import type { Duplex } from 'node:stream';
+
+import type { StatusError } from '../api/status.ts';
+
+/** How long a caller has to read a last answer before its socket is cut. */
+const LINGER_MS = 2000;
+
+function answerFor(error: StatusError): { headers: Record<string, string>; body: Buffer } {
+  const body = Buffer.from(`${JSON.stringify(error.toStatus())}\n`);
+  const headers: Record<string, string> = {
+    'content-type': 'application/json',
+    'content-length': String(body.length),
+    'cache-control': 'no-cache, private',
+    'x-content-type-options': 'nosniff',
+  };
+  if (error.retryAfter !== undefined) headers['retry-after'] = String(error.retryAfter);
+  return { headers, body };
+}
+
+/** Answers with a `Status`. If the answer has begun, cuts it, so that the caller cannot take it for a whole one. */
+export function refuse(response: ServerResponse, error: StatusError): void {
+  if (response.destroyed || response.writableEnded) return;
+  if (response.headersSent) {
+    response.destroy();
+    return;
+  }
+  const { headers, body } = answerFor(error);
+  response.writeHead(error.code, headers).end(body);
+}
+
+/** Answers with a `Status` on a socket that Node's HTTP server has let go of, and closes it. */
+export function refuseOnSocket(socket: Duplex, error: StatusError): void {
+  const { headers, body } = answerFor(error);
+  answerAndClose(socket, error.code, headers, body);
+}
+
+/** Writes one whole response and closes. `headers` are the proxy's own, or have been through Node's parser. */
+export function answerAndClose(
+  socket: Duplex,
+  status: number,
+  headers: Readonly<Record<string, string | string[] | undefined>>,
+  body: Buffer,
+): void {
+  socket.on('error', () => socket.destroy());
+  if (!socket.writable) {
+    socket.destroy();
+    return;
+  }
+  const lines = Object.entries({ ...headers, 'content-length': String(body.length), connection: 'close' }).flatMap(
+    ([name, values]) => [values ?? []].flat().map((value) => `${name}: ${value}\r\n`),
+  );
+  const head = `HTTP/1.1 ${status} ${STATUS_CODES[status] ?? ''}\r\n${lines.join('')}\r\n`;
+  socket.end(Buffer.concat([Buffer.from(head, 'latin1'), body]));
+  // Closing with unread input sends a reset, which can overtake the answer. So the input is discarded for a moment.
+  socket.resume();
+  const linger = setTimeout(() => socket.destroy(), LINGER_MS).unref();
+  socket.once('close', () => clearTimeout(linger));
+}
