@@ -1,5 +1,8 @@
-import type { LabelSelector } from './selector.ts';
+import { type JsonObject, stringAt } from '../../api/json.ts';
+import { type LabelSelector, type NodeSelector, parseNodeSelector } from './selector.ts';
 import type { Taint } from './taint.ts';
+
+export type { NodeSelector };
 
 /** Taints for the nodes that match both conditions, where given. */
 export interface RegistrationTaints {
@@ -8,11 +11,16 @@ export interface RegistrationTaints {
   readonly taints: readonly Taint[];
 }
 
-/** Labels that a node must have. An empty one restricts nothing. */
-export type NodeSelector = Readonly<Record<string, string>>;
-
 /** The selectors for namespaces that have no annotation of their own. */
 export interface NodeSelectorPolicy {
   readonly default: NodeSelector;
   readonly namespaces: ReadonlyMap<string, NodeSelector>;
+}
+
+/** The selector that a namespace sets for itself, if it sets one. Throws if the annotation is malformed. */
+export function annotatedSelector(namespace: JsonObject): NodeSelector | undefined {
+  const text =
+    stringAt(namespace, 'metadata', 'annotations', 'openshift.io/node-selector') ??
+    stringAt(namespace, 'metadata', 'annotations', 'scheduler.alpha.kubernetes.io/node-selector');
+  return text === undefined ? undefined : parseNodeSelector(text);
 }
