@@ -27,11 +27,12 @@ export function parseJson(source: Buffer | string): Json {
   }
 }
 
+/** Compact JSON, escaped as Go escapes it: controllers compare embedded objects byte for byte. */
 export function stringifyJson(value: Json): string {
-  if (!holdsRawNumber(value)) return JSON.stringify(value);
-  return JSON.stringify(value, (_key, item: Json) =>
-    item instanceof RawNumber ? NUMBER_MARK + item.text : item,
-  ).replace(MARKED_NUMBER, '$1');
+  const text = holdsRawNumber(value)
+    ? JSON.stringify(value, markNumber).replace(MARKED_NUMBER, '$1')
+    : JSON.stringify(value);
+  return text.replace(/[<>&\u2028\u2029]/g, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 
 /** The number that a JSON number token stands for. */
@@ -72,6 +73,10 @@ function endOfString(text: string, start: number): number {
     if (backslashes % 2 === 0) return end;
   }
   return text.length;
+}
+
+function markNumber(_key: string, value: Json): Json {
+  return value instanceof RawNumber ? NUMBER_MARK + value.text : value;
 }
 
 function reviveNumber(_key: string, value: unknown): unknown {
