@@ -1,0 +1,121 @@
+import { dirname, isAbsolute, join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+
+import * as v from 'valibot';
+
+import { listAt, objectAt, valueAt } from '../api/json.ts';
+import type { ClientRule } from '../client/directory.ts';
+import type { Settings } from '../proxy/settings.ts';
+import type { AnnotationGroup } from '../rules/annotations/group.ts';
+import type { StructType } from '../schema/types.ts';
+import { check } from './check.ts';
+import { readCustomTypes } from './crds.ts';
+import { partOf, readDocuments, type Source } from './documents.ts';
+import { annotationGroup, configuration } from './format.ts';
+import { InputError, type Problem } from './input-error.ts';
+
+export interface Configuration extends Omit<Settings, 'clients'> {
+  readonly clientRules: readonly ClientRule[];
+  readonly files: readonly string[];
+}
+
+/** Reads, checks and compiles a configuration file. The lists of several documents are joined in order. */
+export async function readConfiguration(file: string): Promise<Configuration> {
+  const documents = await readDocuments(file, { numbersAsText: true });
+  const problems: Problem[] = [];
+  const parts = documents.flatMap((document) => check(configuration, document, problems) ?? []);
+
+  // These look at the documents and not at `parts`, so that one mistake does not hide the others.
+  const files = new Set([file]);
+  const customTypes: ClientRule['customTypes'][] = [];
+  for (const rule of entriesOf(documents, 'clients')) customTypes.push(await readCrds(rule, file, files, problems));
+  problems.push(...overlaps(entriesOf(documents, 'annotations')), ...repeatedPolicies(documents));
+  if (problems.length > 0) throw new InputError(problems);
+
+  const policy = parts.findLast((part) => part.daemonSetNodeSelector?.enabled)?.daemonSetNodeSelector;
+  return {
+    files: [...files],
+    clientRules: parts
+      .flatMap((part) => part.clients ?? [])
+      .map(({ version, crds: _, ...rule }, i) => ({
+        ...rule,
+        name: `clients[${i}]`,
+        release: version,
+        customTypes: customTypes[i],
+      })),
+    annotations: parts.flatMap((part) => part.annotations ?? []).map(withoutEmptyLists),
+    registrationTaints: parts.flatMap((part) => part.registrationTaints ?? []),
+    daemonSetNodeSelector: policy && {
+      default: policy.default ?? {},
+      namespaces: policy.namespaces ?? new Map(),
+    },
+  };
+}
+
+function entriesOf(documents: readonly Source[], section: string): Source[] {
+  return documents.flatMap((document) =>
+    listAt(document.value, section).map((entry, i) => partOf(document, [section, i], entry)),
+  );
+}
+
+async function readCrds(
+  rule: Source,
+  configFile: string,
+  files: Set<string>,
+  problems: Problem[],
+): Promise<ClientRule['customTypes']> {
+  const paths = listAt(rule.value, 'crds');
+  const types = new Map<string, StructType>();
+  for (const [i, path] of paths.entries()) {
+    if (typeof path !== 'string' || path === '') continue;
+    const file = isAbsolute(path) ? path : join(dirname(configFile), path);
+    const report = (cause: string): number => problems.push(rule.problem(['crds', i], `${file}: ${cause}`));
+    files.add(file);
+    try {
+      for (const [key, type] of await readCustomTypes(file)) {
+        if (types.has(key) && !isDeepStrictEqual(types.get(key), type)) report(`${key} is defined twice, differently`);
+        types.set(key, type);
+      }
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+      for (const problem of error.problems) {
+        if (problem.line === undefined) report(problem.cause);
+        else problems.push(problem);
+      }
+    }
+  }
+  return paths.length === 0 ? undefined : types;
+}
+
+function withoutEmptyLists({ keys, kinds, timestampKeys }: AnnotationGroup): AnnotationGroup {
+  return { keys, ...(kinds?.length && { kinds }), ...(timestampKeys?.length && { timestampKeys }) };
+}
+
+/** Two groups that share a key on one kind could each pick a different winner for it. */
+function overlaps(entries: readonly Source[]): Problem[] {
+  const problems: Problem[] = [];
+  const earlier: { group: AnnotationGroup; name: string }[] = [];
+  for (const entry of entries) {
+    const parsed = v.safeParse(annotationGroup, entry.value);
+    if (!parsed.success) continue;
+    const group = withoutEmptyLists(parsed.output);
+    for (const { group: other, name } of earlier) {
+      const shareKind = !group.kinds || !other.kinds || group.kinds.some((kind) => other.kinds?.includes(kind));
+      const i = shareKind ? group.keys.findIndex((key) => other.keys.includes(key)) : -1;
+      if (i >= 0)
+        problems.push(
+          entry.problem(['keys', i], `${group.keys[i]} is already in ${name}; a key can be in one group only`),
+        );
+    }
+    earlier.push({ group, name: `the group on line ${entry.problem([], '').line}` });
+  }
+  return problems;
+}
+
+function repeatedPolicies(documents: readonly Source[]): Problem[] {
+  const key = 'daemonSetNodeSelector';
+  const [first, ...others] = documents.filter(({ value }) => Object.keys(objectAt(value, key) ?? {}).length > 0);
+  return others
+    .filter(({ value }) => !isDeepStrictEqual(valueAt(value, key), valueAt(first?.value, key)))
+    .map((other) => other.problem([key], `${key} is already set on line ${first?.problem([key], '').line}`));
+}

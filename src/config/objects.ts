@@ -1,0 +1,34 @@
+import { isObject, type JsonObject, stringAt, valueAt } from '../api/json.ts';
+import { partOf, readDocuments, type Source } from './documents.ts';
+import { InputError, type Problem } from './input-error.ts';
+
+export interface ObjectSource extends Source {
+  readonly value: JsonObject;
+  readonly apiVersion: string;
+  readonly kind: string;
+}
+
+/** The Kubernetes objects in a file: every document, with lists replaced by their items. */
+export async function readObjects(file: string): Promise<ObjectSource[]> {
+  const objects: ObjectSource[] = [];
+  const problems: Problem[] = [];
+
+  function add(source: Source, list?: { apiVersion: string; kind: string }): void {
+    const { value } = source;
+    if (Array.isArray(value)) return value.forEach((item, i) => add(partOf(source, [i], item)));
+    // The items of a list such as PodList, as the server sends it, do not repeat their type.
+    const apiVersion = stringAt(value, 'apiVersion') ?? list?.apiVersion;
+    const kind = stringAt(value, 'kind') ?? list?.kind.slice(0, -'List'.length);
+    if (!isObject(value) || !apiVersion || !kind) {
+      problems.push(source.problem([], 'not a Kubernetes object: it needs apiVersion and kind'));
+      return;
+    }
+    const items = kind.endsWith('List') ? valueAt(value, 'items') : undefined;
+    if (Array.isArray(items)) items.forEach((item, i) => add(partOf(source, ['items', i], item), { apiVersion, kind }));
+    else if (items !== null) objects.push({ ...source, value, apiVersion, kind });
+  }
+
+  for (const document of await readDocuments(file)) add(document);
+  if (problems.length > 0) throw new InputError(problems);
+  return objects;
+}

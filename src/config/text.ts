@@ -1,0 +1,38 @@
+import { isUtf8 } from 'node:buffer';
+import { readFile } from 'node:fs/promises';
+import { buffer } from 'node:stream/consumers';
+
+import { InputError, unreadable } from './input-error.ts';
+
+/** The name of a file in messages. `-` is standard input. */
+export function displayName(file: string): string {
+  return file === '-' ? '(standard input)' : file;
+}
+
+/** A text file in UTF-8 or UTF-16, with or without a byte order mark. Its lines come out ending in `\n`. */
+export async function readText(file: string): Promise<string> {
+  const name = displayName(file);
+  const bytes = await (file === '-' ? buffer(process.stdin) : readFile(file)).catch((error: unknown) => {
+    throw unreadable(name, error);
+  });
+  const encoding = encodingOf(bytes);
+  const text = new TextDecoder(encoding).decode(bytes);
+  if (text.includes('\0')) throw new InputError([{ file: name, cause: 'is not text in UTF-8 or UTF-16' }]);
+  // Files joined with `cat` have a byte order mark at the start of each part.
+  const lines = text.replace(/\r*\n|\r/g, '\n').replace(/^\uFEFF+/gm, '');
+  if (encoding === 'utf-8' && !isUtf8(bytes)) {
+    // An accent in a comment, saved in some 8-bit code page, changes nothing. In a value it would be misread.
+    const index = lines
+      .split('\n')
+      .findIndex((line) => line.replace(/(?:^|\s)#[^'"]*$|^\s*#.*/, '').includes('\uFFFD'));
+    if (index >= 0) throw new InputError([{ file: name, line: index + 1, cause: 'is not UTF-8: save it as UTF-8' }]);
+  }
+  return lines;
+}
+
+/** As in section 5.2 of YAML 1.2: with no mark, the first character is ASCII, so UTF-16 shows as a zero byte. */
+function encodingOf([first, second]: Buffer): string {
+  if ((first === 0xff && second === 0xfe) || second === 0) return 'utf-16le';
+  if ((first === 0xfe && second === 0xff) || first === 0) return 'utf-16be';
+  return 'utf-8';
+}
