@@ -12,7 +12,11 @@ export interface StructType {
   readonly name: string;
   /** By JSON name, with the fields of inlined structs among them. */
   readonly fields: ReadonlyMap<string, Field>;
+  /** In a CRD's schema, some objects can be something else instead: a boolean, a list of themselves, or of strings. */
+  readonly or?: Alternative;
 }
+
+export type Alternative = 'bool' | 'list' | 'strings';
 
 export interface Field {
   readonly name: string;
@@ -27,6 +31,8 @@ export interface Field {
   readonly default?: Json;
   /** A strategic patch may carry `$retainKeys` for this field. */
   readonly retainKeys?: boolean;
+  /** A strategic patch replaces this struct whole. */
+  readonly replace?: boolean;
   /** Protobuf field numbers: those of the inlined structs on the way, then its own. Empty if it has none. */
   readonly protobuf: readonly number[];
 }
@@ -65,4 +71,5 @@ export type ScalarName =
   | 'Quantity'
   | 'IntOrString'
   | 'RawExtension'
+  | 'Fields'
   | 'FieldsV1';
