@@ -66,11 +66,11 @@ export function dictionaryOf<Value>(
   key: v.GenericSchema<string>,
   value: v.GenericSchema<unknown, Value>,
 ): v.GenericSchema<unknown, Map<string, Value>> {
-  const toMap = v.transform((input: Record<string, unknown>) => new Map(Object.entries(input)));
+  const toMap = v.transform((input: Record<string, Value>): Map<string, unknown> => new Map(Object.entries(input)));
   // The record is never run. It is what editors are told, as the JSON Schema is made with no input.
-  const forEditors = v.pipe(v.record(key, value), toMap);
+  const forEditors = v.record(key, value);
   const checked = v.pipe(v.any(), toMap, v.map(key, value));
-  return asMapping(v.lazy((input) => (input === undefined ? forEditors : checked) as typeof checked));
+  return asMapping(v.lazy((input) => (input === undefined ? (forEditors as unknown as typeof checked) : checked)));
 }
 
 const UNKNOWN_KEY = 'unknown key; the keys here are ';

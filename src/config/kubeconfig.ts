@@ -18,16 +18,18 @@ interface Located extends Source {
 type Section = 'context' | 'cluster' | 'user';
 
 /** As in Go, an empty string is the same as none. */
-const words = v.pipe(
-  text,
-  v.transform((value) => value || undefined),
+const emptyAsNone = v.transform((value: string) => value || undefined);
+const notRedacted = v.check(
+  (value: string) => value !== 'REDACTED' && value !== 'DATA+OMITTED',
+  'was hidden by "kubectl config view"; give that command --raw',
 );
+const words = v.pipe(text, emptyAsNone);
 const base64 = v.pipe(
   text,
   v.transform((value) => value.replace(/\s/g, '')),
-  v.regex(/^[A-Za-z0-9+/]*={0,2}$/, 'must be base64; "kubectl config view" hides it unless given --raw'),
-  v.notValues(['REDACTED', 'DATA+OMITTED'], 'was hidden by "kubectl config view"; give it --raw'),
-  v.transform((value) => value || undefined),
+  v.regex(/^[A-Za-z0-9+/]*={0,2}$/, 'must be base64'),
+  notRedacted,
+  emptyAsNone,
 );
 const names = optional(listOf(openMapping({ name: text })));
 const outline = openMapping({ 'current-context': optional(text), clusters: names, contexts: names, users: names });
@@ -78,7 +80,7 @@ function userEntry(folder: string): v.GenericSchema<unknown, { user?: Kubeconfig
     v.transform((entries) => Object.fromEntries(entries)),
   );
   const user = openMapping({
-    token: optional(v.pipe(words, v.notValue('REDACTED', 'was hidden by "kubectl config view"; give it --raw'))),
+    token: optional(v.pipe(text, notRedacted, emptyAsNone)),
     tokenFile: optional(pathFrom(folder)),
     'client-certificate': optional(pathFrom(folder)),
     'client-certificate-data': optional(base64),
