@@ -1,0 +1,67 @@
+import { buffer } from 'node:stream/consumers';
+
+import { isObject, type JsonObject } from '../../api/json.ts';
+import type { Release } from '../../api/release.ts';
+import { StatusError } from '../../api/status.ts';
+import { parseJson } from '../../codec/json.ts';
+import type { Identity, Upstream, UpstreamRequest } from '../../upstream/upstream.ts';
+
+/** A restart with another `--runtime-config` changes what is served without changing the release. */
+const REMEMBER_MS = 60_000;
+/** Generous for a document that the server holds in memory. A request that waits for it must not wait for ever. */
+const LOOKUP_TIMEOUT_MS = 30_000;
+
+/** `absent` is the server's 404. `refused` is a 401 or 403, which says something of the caller and nothing of the server. */
+export type Lookup = JsonObject | 'absent' | 'refused';
+
+/**
+ * Fetches a discovery document. Any other failure is a 503: passing the request on could get it a 404, from which a
+ * controller concludes that its object was deleted.
+ */
+export async function lookUp(
+  upstream: Upstream,
+  request: Pick<UpstreamRequest, 'target' | 'headers' | 'identity'>,
+): Promise<Lookup> {
+  const { status, body } = await upstream.send({
+    method: 'GET',
+    target: request.target,
+    // Every discovery client reads JSON, whatever else it asks for.
+    headers: { 'user-agent': request.headers['user-agent'] ?? 'kube-skew-proxy', accept: 'application/json' },
+    identity: request.identity,
+    signal: AbortSignal.timeout(LOOKUP_TIMEOUT_MS),
+  });
+  const document = await buffer(body)
+    .then(parseJson)
+    .catch(() => undefined);
+  if (status === 404) return 'absent';
+  if (status === 401 || status === 403) return 'refused';
+  if (status === 200 && isObject(document)) return document;
+  const answer = status === 200 ? 'an unreadable document' : `status ${status}`;
+  throw new StatusError(
+    503,
+    `cannot tell which API versions the server serves: its discovery answered with ${answer}`,
+    { retryAfter: 1 },
+  );
+}
+
+/** The server's APIResourceLists, which are the same for every caller that may read them. */
+export class ServedResources {
+  readonly #upstream: Upstream;
+  readonly #now: () => number;
+  readonly #known = new Map<string, { list: Lookup; release: Release | undefined; expires: number }>();
+
+  constructor(upstream: Upstream, now: () => number) {
+    this.#upstream = upstream;
+    this.#now = now;
+  }
+
+  /** A lookup in flight is not shared, so that one caller's refusal never becomes another's. */
+  async of(apiVersion: string, identity: Identity): Promise<Lookup> {
+    const { release } = this.#upstream;
+    const known = this.#known.get(apiVersion);
+    if (known !== undefined && known.release === release && this.#now() < known.expires) return known.list;
+    const list = await lookUp(this.#upstream, { target: `/apis/${apiVersion}`, headers: {}, identity });
+    if (list !== 'refused') this.#known.set(apiVersion, { list, release, expires: this.#now() + REMEMBER_MS });
+    return list;
+  }
+}

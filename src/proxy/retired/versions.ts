@@ -1,0 +1,121 @@
+import type { IncomingHttpHeaders } from 'node:http';
+
+import type { Logger } from 'pino';
+
+import type { JsonObject } from '../../api/json.ts';
+import { type ApiRequest, apiVersionOf } from '../../api/request.ts';
+import type { Client } from '../../client/client.ts';
+import { stringifyJson } from '../../codec/json.ts';
+import { entriesFor, kindsUnder, type Offer, parseDiscoveryPath, withOffers } from '../../rules/retired/discovery.ts';
+import { ownerReferences } from '../../rules/retired/owners.ts';
+import { type RetiredKind, retiredResource, wasServedIn } from '../../rules/retired/table.ts';
+import { refusalOf, translationOf } from '../../rules/retired/translate.ts';
+import type { Rule } from '../../rules/rule.ts';
+import type { Translation } from '../../rules/translation.ts';
+import type { Identity, Upstream, UpstreamRequest } from '../../upstream/upstream.ts';
+import { type Lookup, lookUp, ServedResources } from './served.ts';
+
+export interface DiscoveryAnswer {
+  readonly status: number;
+  readonly headers: IncomingHttpHeaders;
+  readonly body: Buffer;
+}
+
+/** Decides, from the table and from what the server says it serves, which requests of old clients are translated. */
+export class RetiredVersions {
+  /** Translates references to retired kinds, in objects of any kind. */
+  readonly rule: Rule = ownerReferences;
+
+  readonly #upstream: Upstream;
+  readonly #logger: Logger;
+  readonly #served: ServedResources;
+  readonly #announced = new Set<RetiredKind>();
+
+  constructor(upstream: Upstream, logger: Logger, now: () => number = () => performance.now()) {
+    this.#upstream = upstream;
+    this.#logger = logger;
+    this.#served = new ServedResources(upstream, now);
+  }
+
+  /** Whether the request is for a version that the client's release had and some servers do not. */
+  concerns(request: ApiRequest, client: Client): boolean {
+    return retiredKindOf(request, client) !== undefined;
+  }
+
+  /**
+   * Nothing if the request should go to the server as it is: the version is still served, its successor is not, or the
+   * caller may not ask. Throws a StatusError for what has no faithful translation.
+   */
+  async translate(request: ApiRequest, client: Client, identity: Identity): Promise<Translation | undefined> {
+    const retired = retiredKindOf(request, client);
+    if (retired === undefined || client.release === undefined) return undefined;
+    const entries = await this.#standIn(retired, (apiVersion) => this.#served.of(apiVersion, identity));
+    if (entries === undefined) return undefined;
+    if (retired.successor !== undefined && entries.length > 0) {
+      this.#announce(retired, client);
+      return translationOf(retired, retired.successor, request, client.release);
+    }
+    if (retired.refusal !== undefined) throw refusalOf(retired, retired.refusal);
+    return undefined;
+  }
+
+  /** Whether this is a discovery document in which the client may miss something. A query is ignored. */
+  concernsDiscovery(path: string, client: Client): boolean {
+    const parsed = parseDiscoveryPath(path);
+    return parsed !== undefined && kindsUnder(parsed, client.release).length > 0;
+  }
+
+  /** The server's document with the retired versions added. Nothing if there is none to add, or the caller is refused. */
+  async discover(request: UpstreamRequest, client: Client): Promise<DiscoveryAnswer | undefined> {
+    const path = parseDiscoveryPath(request.target);
+    if (path === undefined || request.method !== 'GET') return undefined;
+    const offers = await this.#offers(kindsUnder(path, client.release), request.identity);
+    if (offers.length === 0) return undefined;
+    // Asked afresh, so that the server authenticates this caller and a new CRD shows at once.
+    const document = await lookUp(this.#upstream, request);
+    if (document === 'refused') return undefined;
+    const own = document === 'absent' ? undefined : document;
+    const missing = offers.filter(({ retired }) => entriesFor(own, retired.resource).length === 0);
+    const body = Buffer.from(`${stringifyJson(withOffers(path, own, missing))}\n`);
+    return { status: 200, headers: { 'content-type': 'application/json', 'cache-control': 'no-cache, private' }, body };
+  }
+
+  async #offers(kinds: readonly RetiredKind[], identity: Identity): Promise<Offer[]> {
+    const lookups = new Map<string, Promise<Lookup>>();
+    const askOnce = (apiVersion: string): Promise<Lookup> => {
+      const lookup = lookups.get(apiVersion) ?? this.#served.of(apiVersion, identity);
+      lookups.set(apiVersion, lookup);
+      return lookup;
+    };
+    const offers = await Promise.all(
+      kinds.map(async (retired) => ({ retired, entries: (await this.#standIn(retired, askOnce)) ?? [] })),
+    );
+    return offers.filter(({ entries }) => entries.length > 0);
+  }
+
+  /** The server's entries for the successor, perhaps none. Nothing unless the retired kind is known to be gone. */
+  async #standIn(
+    retired: RetiredKind,
+    ask: (apiVersion: string) => Promise<Lookup>,
+  ): Promise<JsonObject[] | undefined> {
+    const entriesIn = async (apiVersion: string): Promise<JsonObject[] | undefined> => {
+      const list = await ask(apiVersion);
+      if (list === 'refused') return undefined;
+      return list === 'absent' ? [] : entriesFor(list, retired.resource);
+    };
+    if ((await entriesIn(retired.apiVersion))?.length !== 0) return undefined;
+    return retired.successor === undefined ? [] : entriesIn(retired.successor);
+  }
+
+  #announce(retired: RetiredKind, client: Client): void {
+    if (this.#announced.has(retired)) return;
+    this.#announced.add(retired);
+    const { apiVersion, resource, successor } = retired;
+    this.#logger.info({ client: client.name, apiVersion, resource, successor }, 'serving a retired API version');
+  }
+}
+
+function retiredKindOf(request: ApiRequest, client: Client): RetiredKind | undefined {
+  const retired = retiredResource(apiVersionOf(request), request.resource);
+  return retired !== undefined && wasServedIn(retired, client.release) ? retired : undefined;
+}

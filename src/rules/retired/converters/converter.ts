@@ -1,0 +1,19 @@
+import type { JsonObject } from '../../../api/json.ts';
+import type { Release } from '../../../api/release.ts';
+
+/**
+ * One difference between a retired version and its successor. It touches only the fields that differ, so that fields
+ * newer than this code travel both ways, and it leaves a value of the wrong type for the server to refuse.
+ */
+export interface Converter {
+  toClient?(stored: JsonObject): JsonObject;
+  /** Throws a StatusError for what the successor cannot say. */
+  toServer(object: JsonObject, write: WriteContext): JsonObject;
+}
+
+export interface WriteContext {
+  /** In the successor's shape. None on a create. */
+  readonly stored: JsonObject | undefined;
+  /** The client's. */
+  readonly release: Release;
+}

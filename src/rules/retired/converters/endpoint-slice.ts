@@ -1,0 +1,60 @@
+import { equal, isObject, type JsonObject, listAt, objectAt, valueAt, withValue } from '../../../api/json.ts';
+import type { Release } from '../../../api/release.ts';
+import { StatusError } from '../../../api/status.ts';
+import type { Converter } from './converter.ts';
+import { editItems, moved, without } from './edits.ts';
+
+const ZONE = ['topology', 'topology.kubernetes.io/zone'];
+const HOSTNAME = ['topology', 'kubernetes.io/hostname'];
+const FIRST_WITH_NODE_NAME: Release = 20;
+
+/**
+ * v1 has `zone` and `nodeName` in place of the `topology` map. It shows other keys as `deprecatedTopology`, but drops
+ * them from a write without a word, so a write that adds one is refused.
+ */
+export const topology: Converter = {
+  toClient: (stored) => editItems(stored, ['endpoints'], withTopology),
+  toServer(object, { stored, release }) {
+    const before = new Map(
+      listAt(stored, 'endpoints')
+        .filter(isObject)
+        .map((endpoint) => [addressesOf(endpoint), endpoint]),
+    );
+    return editItems(object, ['endpoints'], (endpoint, index) => {
+      const previous = before.get(addressesOf(endpoint));
+      const converted = withoutTopology(endpoint, previous, release);
+      const leftOver = converted['deprecatedTopology'];
+      if (leftOver === undefined || equal(leftOver, previous?.['deprecatedTopology'])) return converted;
+      const field = `endpoints[${index}].topology`;
+      const advice = 'discovery.k8s.io/v1 stores only the zone and the name of the node. Leave the other keys out';
+      throw new StatusError(422, `${field} cannot be translated: ${advice}`, { field });
+    });
+  },
+};
+
+function addressesOf(endpoint: JsonObject): string {
+  return JSON.stringify(listAt(endpoint, 'addresses'));
+}
+
+function withTopology(stored: JsonObject): JsonObject {
+  let endpoint = moved(stored, ['deprecatedTopology'], ['topology']);
+  if (stored['zone'] !== undefined) endpoint = moved(endpoint, ['zone'], ZONE);
+  return withValue(endpoint, HOSTNAME, valueAt(endpoint, ...HOSTNAME) ?? stored['nodeName']);
+}
+
+function withoutTopology(sent: JsonObject, previous: JsonObject | undefined, release: Release): JsonObject {
+  const endpoint = withNodeName(moved(sent, ZONE, ['zone']), previous, release);
+  const isEmpty = Object.keys(objectAt(endpoint, 'topology') ?? {}).length === 0;
+  return isEmpty ? without(endpoint, ['topology']) : moved(endpoint, ['topology'], ['deprecatedTopology']);
+}
+
+function withNodeName(endpoint: JsonObject, previous: JsonObject | undefined, release: Release): JsonObject {
+  const hostname = valueAt(endpoint, ...HOSTNAME);
+  const nodeName = endpoint['nodeName'] ?? undefined;
+  const storedHostname = valueAt(previous, 'deprecatedTopology', ...HOSTNAME.slice(1));
+  if (hostname !== undefined && hostname === storedHostname) return endpoint;
+  // A client that cannot see `nodeName` has it only from restore, so there the hostname rules.
+  const restored = release < FIRST_WITH_NODE_NAME && nodeName === previous?.['nodeName'];
+  const hostnameRules = restored || nodeName === undefined || nodeName === hostname;
+  return hostnameRules ? moved(endpoint, HOSTNAME, ['nodeName']) : endpoint;
+}

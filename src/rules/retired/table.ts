@@ -1,0 +1,83 @@
+import { readFileSync } from 'node:fs';
+
+import { parseRelease, type Release } from '../../api/release.ts';
+import type { Converter } from './converters/converter.ts';
+import { converterNamed } from './converters/registry.ts';
+import { type Default, defaulting } from './defaults.ts';
+
+/** One kind in one API version that servers no longer serve. */
+export interface RetiredKind {
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly resource: string;
+  /** The releases whose servers served it by default. Its Go types stay in client-go for much longer. */
+  readonly first: Release;
+  readonly last: Release;
+  /** The API version that replaced it, under the same kind and resource. */
+  readonly successor: string | undefined;
+  /** What to do instead, for a kind that has no successor on the server. */
+  readonly refusal: string | undefined;
+  /** In the order in which a write passes them. None if only `apiVersion` differs. */
+  readonly converters: readonly Converter[];
+  /** A DELETE that names no policy leaves the dependents. */
+  readonly orphans: boolean;
+  /** Clients up to this release are shown references to the kind in this version: in these resources, or in all. */
+  readonly references: { readonly shownUntil: Release; readonly shownIn: readonly string[] | undefined } | undefined;
+}
+
+/** An item of config/retired.json. */
+interface Row {
+  apiVersion: string;
+  kind: string;
+  resource: string;
+  releases: [first: string, last: string];
+  successor?: string;
+  refusal?: string;
+  converters?: string[];
+  defaults?: Default[];
+  orphans?: boolean;
+  references?: { shownUntil: string; shownIn?: string[] };
+}
+
+const TABLE = new URL('../../../config/retired.json', import.meta.url);
+
+/** In the order of the file, which within a group is the order of preference. */
+export const RETIRED_KINDS: readonly RetiredKind[] = (JSON.parse(readFileSync(TABLE, 'utf8')) as Row[]).map(readRow);
+
+const BY_PATH = new Map(RETIRED_KINDS.map((retired) => [`${retired.apiVersion}/${retired.resource}`, retired]));
+
+export function retiredResource(apiVersion: string, resource: string): RetiredKind | undefined {
+  return BY_PATH.get(`${apiVersion}/${resource}`);
+}
+
+/** Whether a client of this release could count on the kind. An unidentified client could not. */
+export function wasServedIn(retired: RetiredKind, release: Release | undefined): boolean {
+  return release !== undefined && retired.first <= release && release <= retired.last;
+}
+
+export function splitApiVersion(apiVersion: string): { group: string; version: string } {
+  const slash = apiVersion.indexOf('/');
+  return { group: apiVersion.slice(0, Math.max(slash, 0)), version: apiVersion.slice(slash + 1) };
+}
+
+function readRow(row: Row): RetiredKind {
+  const { apiVersion, kind, resource, successor, refusal, references } = row;
+  return {
+    apiVersion,
+    kind,
+    resource,
+    first: readRelease(row.releases[0]),
+    last: readRelease(row.releases[1]),
+    successor,
+    refusal,
+    converters: [...(row.defaults ? [defaulting(row.defaults)] : []), ...(row.converters ?? []).map(converterNamed)],
+    orphans: row.orphans ?? false,
+    references: references && { shownUntil: readRelease(references.shownUntil), shownIn: references.shownIn },
+  };
+}
+
+function readRelease(text: string): Release {
+  const release = parseRelease(text);
+  if (release === undefined) throw new Error(`config/retired.json: "${text}" is not a release`);
+  return release;
+}
