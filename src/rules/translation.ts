@@ -8,6 +8,8 @@ import type { Address } from '../api/request.ts';
 export interface Translation {
   /** Where the request goes instead. */
   readonly target: Address;
+  /** More than `apiVersion` differs, so a part of an object, as in server-side apply, cannot be converted. */
+  readonly reshapes: boolean;
   /**
    * A stored object in the retired shape. Fields that the retired version never had stay in it, so that restore can
    * keep them. `apiVersion` is rewritten only if it is there: list items have none.
