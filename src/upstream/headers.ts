@@ -20,13 +20,12 @@ const NOT_FROM_CALLER = /^(?:authorization$|content-length$|expect$|host$|impers
 export type HeaderMap = Record<string, string | string[]>;
 
 function select(headers: IncomingHttpHeaders, dropped: RegExp | undefined): HeaderMap {
-  const connection: unknown = headers.connection;
-  const named =
-    connection === undefined
-      ? undefined
-      : String(connection)
-          .toLowerCase()
-          .split(/\s*,\s*/);
+  // undici gives a repeated header as a list.
+  const connection = headers.connection as string | string[] | undefined;
+  const named = connection
+    ?.toString()
+    .toLowerCase()
+    .split(/\s*,\s*/);
   const kept: HeaderMap = {};
   for (const name of Object.keys(headers)) {
     const value = headers[name];

@@ -1,4 +1,4 @@
-import { STATUS_CODES, type ServerResponse } from 'node:http';
+import { STATUS_CODES, type IncomingHttpHeaders, type ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 
 import type { StatusError } from '../api/status.ts';
@@ -32,28 +32,28 @@ export function refuse(response: ServerResponse, error: StatusError): void {
 /** Answers with a `Status` on a socket that Node's HTTP server has let go of, and closes it. */
 export function refuseOnSocket(socket: Duplex, error: StatusError): void {
   const { headers, body } = answerFor(error);
-  answerAndClose(socket, error.code, headers, body);
+  socket.on('error', () => socket.destroy());
+  if (socket.writable) socket.write(Buffer.concat([lastResponseHead(error.code, headers), body]));
+  closeGently(socket);
 }
 
-/** Writes one whole response and closes. `headers` are the proxy's own, or have been through Node's parser. */
-export function answerAndClose(
-  socket: Duplex,
-  status: number,
-  headers: Readonly<Record<string, string | string[] | undefined>>,
-  body: Buffer,
-): void {
-  socket.on('error', () => socket.destroy());
-  if (!socket.writable) {
-    socket.destroy();
-    return;
-  }
-  const lines = Object.entries({ ...headers, 'content-length': String(body.length), connection: 'close' }).flatMap(
-    ([name, values]) => [values ?? []].flat().map((value) => `${name}: ${value}\r\n`),
+/** The head of a connection's last response. `headers` are the proxy's own, or have been through Node's parser. */
+export function lastResponseHead(status: number, headers: IncomingHttpHeaders): Buffer {
+  const lines = Object.entries({ ...headers, connection: 'close' }).flatMap(([name, values]) =>
+    [values ?? []].flat().map((value) => `${name}: ${value}\r\n`),
   );
-  const head = `HTTP/1.1 ${status} ${STATUS_CODES[status] ?? ''}\r\n${lines.join('')}\r\n`;
-  socket.end(Buffer.concat([Buffer.from(head, 'latin1'), body]));
-  // Closing with unread input sends a reset, which can overtake the answer. So the input is discarded for a moment.
-  socket.resume();
-  const linger = setTimeout(() => socket.destroy(), LINGER_MS).unref();
-  socket.once('close', () => clearTimeout(linger));
+  return Buffer.from(`HTTP/1.1 ${status} ${STATUS_CODES[status] ?? ''}\r\n${lines.join('')}\r\n`, 'latin1');
+}
+
+/**
+ * Closes a socket once all is written. Closing with unread input sends a reset, which can overtake what was written, so the
+ * input is thrown away for a moment first.
+ */
+export function closeGently(socket: Duplex): void {
+  socket.unpipe().resume();
+  socket.end(() => {
+    if (socket.destroyed) return;
+    const linger = setTimeout(() => socket.destroy(), LINGER_MS).unref();
+    socket.once('close', () => clearTimeout(linger));
+  });
 }

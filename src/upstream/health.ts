@@ -1,0 +1,144 @@
+import { parseRelease, type Release } from '../api/release.ts';
+import { StatusError } from '../api/status.ts';
+import { causeOf, type Endpoint } from './endpoint.ts';
+import { send } from './send.ts';
+import type { Servers } from './servers.ts';
+import { Silence } from './timing.ts';
+import type { Identity } from './upstream.ts';
+
+const HEADERS = { accept: 'application/json, */*', 'user-agent': 'kube-skew-proxy' };
+const LONGEST_ANSWER = 64 * 1024;
+const OWN: Identity = { credentials: 'own', headers: {} };
+const ANONYMOUS: Identity = { credentials: 'none', headers: {} };
+
+export interface Answer {
+  readonly status: number;
+  readonly text: string;
+}
+
+/** A small GET of the proxy's own. Rejects with a Silence if the whole answer takes longer than `timeout`. */
+export async function ask(servers: Servers, target: string, identity: Identity, timeout: number): Promise<Answer> {
+  const deadline = new AbortController();
+  const timer = setTimeout(() => deadline.abort(new Silence(`no answer within ${timeout / 1000} s`)), timeout);
+  try {
+    const { status, body } = await send(servers, {
+      method: 'GET',
+      target,
+      headers: HEADERS,
+      identity,
+      signal: deadline.signal,
+    });
+    let text = '';
+    for await (const chunk of body) if ((text += String(chunk)).length > LONGEST_ANSWER) break;
+    return { status, text };
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+/** Reads an answer from `/version`. */
+export function releaseIn({ status, text }: Answer): Release | undefined {
+  if (status !== 200) return undefined;
+  try {
+    const { gitVersion, major, minor } = JSON.parse(text) as Record<string, unknown>;
+    // Some providers write the minor as "27+".
+    return parseRelease(String(gitVersion)) ?? parseRelease(`${String(major)}.${parseInt(String(minor), 10)}`);
+  } catch {
+    return undefined;
+  }
+}
+
+function rootOf(error: unknown): Error {
+  return (error instanceof StatusError && error.cause instanceof Error ? error.cause : error) as Error;
+}
+
+export interface Monitor {
+  /** Resolves after the first probe. */
+  readonly first: Promise<void>;
+  stop(): void;
+}
+
+/**
+ * Keeps an endpoint's `state` and `release` up to date, and calls `onAnswer` whenever the server has answered a probe.
+ * Any answer, a refusal too, shows that it is alive. A probe that meets silence is repeated on a new connection: if that
+ * works, the old connections were dead and are cut; if it is silent too, the server is stalled and everything is cut, so
+ * that callers try again.
+ */
+export function monitor(endpoint: Endpoint, all: Servers, onAnswer: () => void): Monitor {
+  const { probeInterval, recheckInterval, patience } = all.timing;
+  const servers: Servers = { ...all, endpoints: [endpoint], pick: (tried) => (tried ? undefined : endpoint) };
+  let timer: NodeJS.Timeout | undefined;
+  let phase: 'resting' | 'hurrying' | 'probing' | 'stopped' = 'resting';
+  let doubted = false;
+  let lastProbe = 0;
+
+  /** As the proxy if that works, because a cluster may turn anonymous callers away. */
+  async function get(target: string, timeout: number): Promise<Answer> {
+    if (!(all.credentials.own.current instanceof Error)) {
+      try {
+        const answer = await ask(servers, target, OWN, timeout);
+        if (answer.status !== 401 && answer.status !== 403) return answer;
+      } catch (error) {
+        if (rootOf(error) instanceof Silence) throw error;
+      }
+    }
+    return ask(servers, target, ANONYMOUS, timeout);
+  }
+
+  async function examine(timeout: number): Promise<void> {
+    const version = await get('/version', timeout);
+    // A server that will not tell may have been upgraded. One that is busy or failing has not said anything.
+    if (version.status < 429) endpoint.release = releaseIn(version);
+    onAnswer();
+    // Readiness only serves to choose between servers. A slow answer to it says that the server is unwell, not gone.
+    const asksReady = version.status < 500 && all.endpoints.length > 1;
+    const { status } = asksReady ? await get('/readyz', timeout).catch(() => ({ status: 504 })) : version;
+    if (status < 500) endpoint.mark('up');
+    else endpoint.mark('unready', `${asksReady ? '/readyz' : '/version'} gave ${status}`);
+  }
+
+  async function probe(): Promise<void> {
+    const cutSilent = endpoint.listenForSilence();
+    const attempt = (timeout: number): Promise<Error | void> => examine(timeout).catch(rootOf);
+    let failure = await attempt(patience);
+    if (failure instanceof Silence && phase !== 'stopped') {
+      const silence = failure;
+      if (endpoint.state === 'up') endpoint.mark('unready', silence.message);
+      endpoint.renewConnections();
+      failure = await attempt(2 * patience);
+      if (!(failure instanceof Silence)) cutSilent(silence);
+    }
+    if (!failure) return;
+    endpoint.mark(failure instanceof Silence ? 'stalled' : 'down', causeOf(failure));
+    if (failure instanceof Silence) endpoint.cutConnections(failure);
+  }
+
+  function schedule(soon: boolean): void {
+    clearTimeout(timer);
+    phase = soon ? 'hurrying' : 'resting';
+    const wait = lastProbe + (soon ? recheckInterval : probeInterval) - performance.now();
+    timer = setTimeout(() => void run(), Math.max(0, wait)).unref();
+  }
+
+  async function run(): Promise<void> {
+    clearTimeout(timer);
+    phase = 'probing';
+    doubted = false;
+    await probe();
+    lastProbe = performance.now();
+    if (phase === 'probing') schedule(doubted || endpoint.state !== 'up');
+  }
+
+  endpoint.onDoubt = (when) => {
+    if (phase === 'probing') doubted ||= when === 'soon';
+    else if (phase !== 'stopped' && when === 'now') void run();
+    else if (phase === 'resting') schedule(true);
+  };
+  return {
+    first: run(),
+    stop() {
+      phase = 'stopped';
+      clearTimeout(timer);
+    },
+  };
+}
