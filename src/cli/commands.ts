@@ -1,0 +1,152 @@
+import type { Command } from './flags.ts';
+
+export const SERVE = {
+  summary: 'Run the proxy. This is the default command.',
+  flags: {
+    kubeconfig: {
+      value: 'FILE',
+      help: "Where the API server is, its CA, and the proxy's own credentials.",
+      otherwise: '$KUBECONFIG, then the in-cluster configuration, then ~/.kube/config',
+    },
+    upstream: {
+      value: 'URL',
+      repeatable: true,
+      help: 'An API server. Several are tried in order of health.',
+      otherwise: "the kubeconfig's server",
+    },
+    listen: {
+      value: 'ADDRESS',
+      help: 'HOST:PORT serves TLS. http://HOST:PORT is for loopback only. unix:PATH is a socket of mode 0600.',
+      default: '127.0.0.1:6553',
+    },
+    'tls-cert-file': {
+      value: 'FILE',
+      help: 'The serving certificate, then its intermediates. Reloaded when it changes.',
+      otherwise: 'self-signed, kept in --state-dir',
+    },
+    'tls-private-key-file': { value: 'FILE', help: 'Its key. Reloaded when it changes.' },
+    'tls-ca-file': {
+      value: 'FILE',
+      help: 'The CA of that certificate, for the files that are written for agents.',
+      otherwise: 'the last certificate in --tls-cert-file',
+    },
+    'tls-san': {
+      value: 'NAME',
+      repeatable: true,
+      help: 'A DNS name or IP address for the self-signed certificate, besides loopback and the --listen host.',
+    },
+    'state-dir': {
+      value: 'DIR',
+      help: 'Keeps the self-signed certificate and the generated secret across restarts. It holds keys.',
+      otherwise: '$STATE_DIRECTORY, then $XDG_STATE_HOME/kube-skew-proxy, then ~/.local/state/kube-skew-proxy',
+    },
+    'write-kubeconfig': {
+      value: 'FILE',
+      help:
+        'Write a kubeconfig, of mode 0600, that points an agent at the proxy. With --identity own it holds a ' +
+        "generated secret, and whoever reads that acts as the proxy's user.",
+    },
+    'write-service-account': {
+      value: 'DIR',
+      help:
+        'Write ca.crt, namespace and token, and keep them current. Mount DIR over the service account of an agent ' +
+        'that knows only the in-cluster configuration.',
+    },
+    'service-account-dir': {
+      value: 'DIR',
+      help: 'The service account whose token and namespace go into the files for agents.',
+      default: '/var/run/secrets/kubernetes.io/serviceaccount',
+    },
+    'prepare-only': { help: 'Write the state directory and the files for agents, then exit. For an init container.' },
+    identity: {
+      value: 'MODE',
+      help: 'What becomes of a caller without a bearer token: token, own, front-proxy or impersonate.',
+      default: 'token',
+    },
+    'client-ca-file': { value: 'FILE', help: "Verifies callers' certificates. Reloaded when it changes." },
+    'proxy-client-cert-file': { value: 'FILE', help: 'The certificate for --identity front-proxy.' },
+    'proxy-client-key-file': { value: 'FILE', help: 'Its key.' },
+    'trust-loopback': {
+      help:
+        "With --identity own, let callers without credentials act as the proxy's user. That is every process in " +
+        'the network namespace, so never set it on a node or with hostNetwork.',
+    },
+    config: {
+      value: 'FILE',
+      help: 'Rules on top of the built-in ones. Reloaded when it changes, and on SIGHUP.',
+    },
+    'assume-client-version': {
+      value: '1.N',
+      help: 'The release of callers that no rule identifies.',
+      otherwise: 'none, so they pass through',
+    },
+    observe: { help: 'Change nothing; log and count what would have been done.' },
+    'admin-listen': {
+      value: 'HOST:PORT',
+      help: 'Serve /livez, /readyz, /metrics and /clients over plain HTTP, with no authentication.',
+      otherwise: 'off',
+    },
+    'receive-timeout': {
+      value: 'SECONDS',
+      help: 'The time for a whole request to arrive; its headers get 10 at most. Answers have no limit.',
+      default: '60',
+    },
+    'shutdown-delay': {
+      value: 'SECONDS',
+      help: 'How long to keep serving, not ready, after SIGTERM, so that an agent can make its last writes.',
+      default: '0',
+    },
+    'shutdown-timeout': { value: 'SECONDS', help: 'How long requests in flight then get to finish.', default: '20' },
+    'log-level': { value: 'LEVEL', help: 'trace, debug, info, warn, error, fatal or silent.', default: 'info' },
+    'log-format': {
+      value: 'FORMAT',
+      help: 'json or pretty. Logs go to standard error.',
+      otherwise: 'pretty on a terminal, else json',
+    },
+  },
+} as const satisfies Command;
+
+export const EXPLAIN = {
+  summary: 'List the fields of an object that a client cannot see. Needs no cluster; - is standard input.',
+  argument: 'FILE',
+  flags: {
+    client: { value: 'VERSION_OR_USER_AGENT', help: 'The client, such as 1.15 or its whole User-Agent. Required.' },
+    config: { value: 'FILE', help: 'Rules on top of the built-in ones.' },
+  },
+} as const satisfies Command;
+
+export const INSPECT = {
+  summary: "Print a Go binary's Kubernetes release, and the clients rule to paste.",
+  argument: 'BINARY',
+  flags: {},
+} as const satisfies Command;
+
+export const CHECK_CONFIG = {
+  summary: 'Report every problem of a configuration with its line, and exit 1 if there is one.',
+  argument: 'FILE',
+  flags: {},
+} as const satisfies Command;
+
+export const REPORT = {
+  summary: "Print a running proxy's clients, and the fields kept or at risk.",
+  argument: '[ADDRESS]',
+  flags: {
+    'admin-listen': {
+      value: 'HOST:PORT',
+      help: "The proxy's admin address, unless ADDRESS gives it.",
+      default: '127.0.0.1:6554',
+    },
+    json: { help: 'Print /clients as JSON.' },
+  },
+} as const satisfies Command;
+
+export const COMMANDS = {
+  serve: SERVE,
+  explain: EXPLAIN,
+  inspect: INSPECT,
+  'check-config': CHECK_CONFIG,
+  report: REPORT,
+} as const;
+
+export type CommandName = keyof typeof COMMANDS;
+export type ServeFlag = keyof typeof SERVE.flags;

@@ -1,0 +1,66 @@
+import { join } from 'node:path';
+
+import type { Logger } from 'pino';
+
+import { reachableHost, urlOf, type ListenAddress } from '../server/address.ts';
+import type { AgentAccess } from '../server/agent/access.ts';
+import { writeServiceAccount } from '../server/agent/service-account.ts';
+import { secretFor } from '../server/identity/secret.ts';
+import type { ListenerTls } from '../server/listener.ts';
+import type { Reloader } from '../server/reloadable.ts';
+import { StateDirectory } from '../server/state-directory.ts';
+import { clientAuthoritiesFrom } from '../server/tls/client-authorities.ts';
+import { selfSignedIn } from '../server/tls/self-signed.ts';
+import { certificateFrom } from '../server/tls/serving-certificate.ts';
+import type { Options } from './options.ts';
+
+/** What the listener proves itself with, and what it knows its callers by. */
+export interface ListenerCredentials {
+  readonly tls: ListenerTls | undefined;
+  readonly secret: string | undefined;
+}
+
+export async function loadListenerCredentials(options: Options, reloader: Reloader): Promise<ListenerCredentials> {
+  const { listen, certificate, clientCaFile, identity, extraNames } = options;
+  const state = new StateDirectory(options.stateDir);
+  const destination = options.writeKubeconfig ?? options.writeServiceAccount;
+  const secret = identity === 'own' && destination !== undefined ? secretFor(state, destination) : undefined;
+  if (listen.scheme !== 'https') return { tls: undefined, secret };
+
+  const names = [...new Set(['localhost', '127.0.0.1', '::1', reachableHost(listen), ...extraNames])];
+  const clients = clientCaFile === undefined ? undefined : await reloader.follow(clientAuthoritiesFrom(clientCaFile));
+  const serving = await reloader.follow(certificate ? certificateFrom(certificate) : selfSignedIn(state, names));
+  return { tls: { serving, clients }, secret };
+}
+
+/** Writes the files that point agents at `address`, and again when the pod's token or the proxy's CA changes. */
+export async function publishToAgents(
+  options: Options,
+  address: ListenAddress,
+  { tls, secret }: ListenerCredentials,
+  reloader: Reloader,
+  logger: Logger,
+): Promise<void> {
+  const { writeKubeconfig: file, writeServiceAccount: directory, serviceAccountDir } = options;
+  const access = (): AgentAccess => ({ authority: tls?.serving.current.authority, secret, serviceAccountDir });
+
+  if (directory !== undefined) {
+    const write = (): void => writeServiceAccount(directory, access());
+    await reloader.follow({ name: 'service-account', files: () => [join(serviceAccountDir, 'token')], load: write });
+    tls?.serving.subscribe(write);
+    logger.info({ directory }, 'wrote a service account directory for agents');
+  }
+
+  if (file !== undefined) {
+    const { writeKubeconfig } = await import('../server/agent/kubeconfig.ts');
+    const write = (): boolean => writeKubeconfig(file, urlOf(address), access());
+    const hasToken = write();
+    tls?.serving.subscribe(write);
+    logger.info({ file }, 'wrote a kubeconfig for agents');
+    if (!hasToken) {
+      logger.warn({ file }, 'that kubeconfig has no credentials: give the agent its own, or use --identity own');
+    } else if (tls === undefined && !options.trustLoopback) {
+      logger.warn({ file }, 'client-go and kubectl send no token over plain HTTP: use a TLS listener for them');
+    }
+  }
+}

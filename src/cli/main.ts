@@ -1,0 +1,67 @@
+#!/usr/bin/env node
+import { messageOf } from '../api/status.ts';
+import { printable } from '../config/input-error.ts';
+import { CHECK_CONFIG, COMMANDS, EXPLAIN, INSPECT, REPORT, SERVE, type CommandName } from './commands.ts';
+import { CommandLine, UsageError, type Command } from './flags.ts';
+import { helpFor, version } from './help.ts';
+
+/** Runs a command line and returns its exit code. Each command loads only its own code. */
+async function run(argv: readonly string[]): Promise<number> {
+  const [first = '', ...rest] = argv[0] === 'help' ? [...argv.slice(1), '--help'] : argv;
+  const named = first !== '' && !first.startsWith('-');
+  if (argv.includes('--version') || first === 'version') {
+    process.stdout.write(`kube-skew-proxy ${version()}\n`);
+    return 0;
+  }
+  if (named && !Object.hasOwn(COMMANDS, first)) {
+    throw new UsageError([`unknown command ${JSON.stringify(first)}: there are ${Object.keys(COMMANDS).join(', ')}`]);
+  }
+  const name = named ? (first as CommandName) : 'serve';
+  if ([first, ...rest].some((arg) => arg === '--help' || arg === '-h')) {
+    process.stdout.write(helpFor(name));
+    return 0;
+  }
+  return dispatch(name, named ? rest : argv);
+}
+
+async function dispatch(name: CommandName, args: readonly string[]): Promise<number> {
+  const read = <Name extends string>(command: Command<Name>): CommandLine<Name> =>
+    new CommandLine(command, args, process.env);
+  const argumentOf = (line: Pick<CommandLine<never>, 'finish' | 'argument'>): string => {
+    line.finish();
+    return line.argument ?? '';
+  };
+
+  switch (name) {
+    case 'serve': {
+      const options = (await import('./options.ts')).readOptions(read(SERVE), process.env);
+      await (await import('./serve.ts')).serve(options);
+      // Everything that matters is flushed, and a connection to a stalled server must not keep the process alive.
+      return process.exit(0);
+    }
+    case 'explain': {
+      const line = read(EXPLAIN);
+      const [client = '', config] = [line.text('client'), line.text('config')];
+      if (client === '') line.problem('--client is missing: give a release such as 1.15, or a User-Agent');
+      const file = argumentOf(line);
+      return (await import('./commands/explain.ts')).explain(file, { client, config });
+    }
+    case 'inspect':
+      return (await import('./commands/inspect.ts')).inspect(argumentOf(read(INSPECT)));
+    case 'check-config':
+      return (await import('./commands/check-config.ts')).checkConfig(argumentOf(read(CHECK_CONFIG)));
+    case 'report':
+      return (await import('./commands/report.ts')).report(read(REPORT));
+  }
+}
+
+// A reader such as `head` may leave early.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? 0 : 1));
+
+try {
+  process.exitCode = await run(process.argv.slice(2));
+} catch (error) {
+  const lines = messageOf(error).split('\n').map(printable);
+  if (error instanceof UsageError) lines.push('See kube-skew-proxy --help.');
+  process.stderr.write(`${lines.join('\n')}\n`, () => process.exit(error instanceof UsageError ? 2 : 1));
+}

@@ -1,0 +1,118 @@
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+import type { Logger } from 'pino';
+
+import { loadSettings, type LoadedSettings } from '../config/load.ts';
+import { createProxy } from '../proxy/proxy.ts';
+import { urlOf, type ListenAddress } from '../server/address.ts';
+import { serveAdmin } from '../server/admin/endpoints.ts';
+import { Ledger } from '../server/admin/ledger.ts';
+import { createIdentifier } from '../server/identity/identify.ts';
+import { listen } from '../server/listener.ts';
+import { createNotices } from '../server/notices.ts';
+import { Reloader } from '../server/reloadable.ts';
+import { loadAccess, type Access } from '../upstream/access.ts';
+import { connectUpstream } from '../upstream/connect.ts';
+import type { Upstream } from '../upstream/upstream.ts';
+import { loadListenerCredentials, publishToAgents } from './credentials.ts';
+import { version } from './help.ts';
+import { createLogger } from './logger.ts';
+import type { Options } from './options.ts';
+
+/** Runs the proxy until SIGTERM or SIGINT, and resolves when its callers are drained. */
+export async function serve(options: Options): Promise<void> {
+  const { config, identity, observe } = options;
+  const logger = await createLogger(options.logLevel, options.logFormat);
+  const reloader = new Reloader(logger);
+  process.on('SIGHUP', () => reloader.reloadAll());
+
+  const settings = await reloader.follow<LoadedSettings>({
+    name: 'config',
+    files: (loaded) => loaded?.files ?? (config === undefined ? [] : [config]),
+    load: () => loadSettings(config, options.assumedRelease),
+  });
+  if (options.prepareOnly) {
+    return publishToAgents(options, options.listen, await loadListenerCredentials(options, reloader), reloader, logger);
+  }
+
+  const stopping = stopSignal();
+  const stopped = once(stopping, 'abort').then(() => undefined);
+  const starting = Promise.all([loadListenerCredentials(options, reloader), connect(options, logger)]);
+  const started = await Promise.race([starting, stopped]);
+  if (started === undefined) return;
+
+  const [credentials, { access, upstream }] = started;
+  const ledger = new Ledger(observe);
+  const proxy = createProxy({ upstream, settings: () => settings.current, observe, activity: ledger, logger });
+  const notify = createNotices(logger);
+  const listener = await listen({
+    address: options.listen,
+    tls: credentials.tls,
+    receiveTimeout: options.receiveTimeout,
+    notify,
+    identify: createIdentifier({
+      mode: identity,
+      authorities: () => credentials.tls?.clients?.current,
+      ownUser: () => access.certificateUser(),
+      secret: credentials.secret,
+      trusted: options.listen.scheme === 'unix' ? 'socket' : options.trustLoopback ? 'loopback' : undefined,
+      notify,
+    }),
+    handle: (request, response, caller) => proxy.handle(request, response, caller),
+    tunnel: (request, socket, head, caller) => upstream.tunnel(request, socket, head, caller),
+  });
+  checkNoLoop(listener.address, options.upstreams.length > 0 ? options.upstreams : [access.server]);
+  await publishToAgents(options, listener.address, credentials, reloader, logger);
+
+  // Last, so that a proxy which is ready has written its agents' files.
+  const admin =
+    options.adminListen &&
+    (await serveAdmin(options.adminListen, {
+      ledger,
+      traffic: listener.traffic,
+      upstream,
+      reloads: reloader.states,
+      certificateExpiry: () => credentials.tls?.serving.current.expires,
+      stopping,
+      observe,
+      version: version(),
+    }));
+  logger.info({ address: urlOf(listener.address), admin: admin && urlOf(admin), identity, observe }, 'listening');
+
+  await stopped;
+  logger.info({ signal: stopping.reason }, 'shutting down');
+  await sleep(options.shutdownDelay);
+  const unfinished = await listener.close(options.shutdownTimeout);
+  if (unfinished > 0) logger.warn({ requests: unfinished }, 'cut the requests that outlasted --shutdown-timeout');
+  proxy.close();
+  reloader.close();
+  access.close();
+  await Promise.race([upstream.close(), sleep(1000)]);
+  logger.info('stopped');
+}
+
+async function connect(options: Options, logger: Logger): Promise<{ access: Access; upstream: Upstream }> {
+  const { kubeconfig: file, upstreams, identity } = options;
+  const kubeconfig =
+    file === undefined ? undefined : await (await import('../config/kubeconfig.ts')).readKubeconfig(file);
+  const access = await loadAccess(kubeconfig === undefined ? 'in-cluster' : { kubeconfig }, logger);
+  const servers = upstreams.length > 0 ? upstreams : undefined;
+  const frontProxy = identity === 'front-proxy' ? options.frontProxy : undefined;
+  return { access, upstream: await connectUpstream({ access, servers, frontProxy, logger }) };
+}
+
+/** Happens when the agent's kubeconfig or KUBERNETES_SERVICE_HOST is given to the proxy too. */
+function checkNoLoop(address: ListenAddress, servers: readonly string[]): void {
+  const originOf = (url: string): string => new URL(url).origin.replace('//localhost:', '//127.0.0.1:');
+  if (address.scheme !== 'unix' && servers.some((server) => originOf(server) === originOf(urlOf(address)))) {
+    throw new Error(`the API server's address, ${urlOf(address)}, is the proxy's own: give it the real server's`);
+  }
+}
+
+/** A second signal changes nothing: the shutdown is bounded, and cutting it short could lose the answer to a write. */
+function stopSignal(): AbortSignal {
+  const controller = new AbortController();
+  for (const signal of ['SIGTERM', 'SIGINT']) process.on(signal, () => controller.abort(signal));
+  return controller.signal;
+}

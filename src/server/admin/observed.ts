@@ -1,0 +1,17 @@
+import type { Upstream } from '../../upstream/upstream.ts';
+import type { Traffic } from '../connections.ts';
+import type { ReloadState } from '../reloadable.ts';
+import type { Ledger } from './ledger.ts';
+
+/** The live parts of the proxy that the admin endpoints read. */
+export interface Observed {
+  readonly ledger: Ledger;
+  readonly traffic: Traffic;
+  readonly upstream: Pick<Upstream, 'healthy' | 'release'>;
+  readonly reloads: readonly ReloadState[];
+  /** Milliseconds since the epoch. None without TLS. */
+  readonly certificateExpiry: () => number | undefined;
+  readonly stopping: AbortSignal;
+  readonly observe: boolean;
+  readonly version: string;
+}

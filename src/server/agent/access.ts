@@ -1,0 +1,9 @@
+/** What an agent needs in order to call the proxy. */
+export interface AgentAccess {
+  /** The CA to trust, in PEM. None on a listener without TLS. */
+  readonly authority: string | undefined;
+  /** The generated secret, under `--identity own`. */
+  readonly secret: string | undefined;
+  /** Where the pod's own service account is mounted, if it is. */
+  readonly serviceAccountDir: string;
+}

@@ -1,0 +1,43 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+
+import { stringify } from 'yaml';
+
+import { readIfPresent, replaceFile } from '../files.ts';
+import type { AgentAccess } from './access.ts';
+
+const NAME = 'kube-skew-proxy';
+const MARK = `# Written by ${NAME}, and replaced each time that it starts.\n`;
+
+/**
+ * Writes a kubeconfig that points an agent at the proxy. It never holds the proxy's credentials: it has the generated
+ * secret, else the path of the service account's token, else nothing. Returns whether the agent has a credential.
+ */
+export function writeKubeconfig(file: string, server: string, access: AgentAccess): boolean {
+  const existing = readIfPresent(file);
+  if (existing?.replaceAll('\0', '').includes('clusters') && !existing.startsWith(MARK)) {
+    throw new Error(`${file} is a kubeconfig that ${NAME} did not write. Remove it, or name another file.`);
+  }
+  const { authority, secret, serviceAccountDir } = access;
+  const tokenFile = join(serviceAccountDir, 'token');
+  const [field, value] = secret ? ['token', secret] : existsSync(tokenFile) ? ['tokenFile', tokenFile] : [];
+  const namespace = readIfPresent(join(serviceAccountDir, 'namespace'))?.trim();
+  const content = stringify(
+    {
+      apiVersion: 'v1',
+      kind: 'Config',
+      'current-context': NAME,
+      clusters: [
+        {
+          name: NAME,
+          cluster: { server, 'certificate-authority-data': authority && Buffer.from(authority).toString('base64') },
+        },
+      ],
+      users: [{ name: NAME, user: field === undefined ? {} : { [field]: value } }],
+      contexts: [{ name: NAME, context: { cluster: NAME, user: NAME, namespace } }],
+    },
+    { lineWidth: 0 },
+  );
+  replaceFile(file, MARK + content, 0o600);
+  return field !== undefined;
+}

@@ -1,0 +1,162 @@
+import { constants } from 'node:crypto';
+import * as http from 'node:http';
+import * as https from 'node:https';
+import * as net from 'node:net';
+import type { Duplex } from 'node:stream';
+import type { SecureContextOptions } from 'node:tls';
+
+import { StatusError } from '../api/status.ts';
+import { refuse, refuseOnSocket } from '../upstream/refusal.ts';
+import type { Identity } from '../upstream/upstream.ts';
+import type { ListenAddress } from './address.ts';
+import { bind } from './bind.ts';
+import { Connections, type Traffic } from './connections.ts';
+import * as limits from './limits.ts';
+import type { Notify } from './notices.ts';
+import type { Reloadable } from './reloadable.ts';
+import type { ClientAuthorities } from './tls/client-authorities.ts';
+import type { ServingCertificate } from './tls/serving-certificate.ts';
+
+export interface ListenerTls {
+  readonly serving: Reloadable<ServingCertificate>;
+  readonly clients: Reloadable<ClientAuthorities> | undefined;
+}
+
+export interface ListenerOptions {
+  readonly address: ListenAddress;
+  readonly tls: ListenerTls | undefined;
+  /** Milliseconds for a whole request to arrive. Nothing limits how long its answer takes. */
+  readonly receiveTimeout: number;
+  /** Throws a StatusError to refuse the caller. */
+  readonly identify: (request: http.IncomingMessage) => Identity;
+  readonly handle: (request: http.IncomingMessage, response: http.ServerResponse, identity: Identity) => void;
+  readonly tunnel: (request: http.IncomingMessage, socket: Duplex, head: Buffer, identity: Identity) => void;
+  readonly notify: Notify;
+}
+
+export interface Listener {
+  readonly address: ListenAddress;
+  readonly traffic: Traffic;
+  /** Accepts no more connections and drains the open ones. Returns how many requests ran out of time. */
+  close(timeout: number): Promise<number>;
+}
+
+/** Serves HTTP/1.1, and hands on only the requests that are well-formed and whose caller has an identity. */
+export async function listen(options: ListenerOptions): Promise<Listener> {
+  const { identify, handle, tunnel, notify } = options;
+  const server = createServer(options);
+  const connections = new Connections();
+
+  function refusal(request: http.IncomingMessage, error: unknown): StatusError {
+    const status = StatusError.from(error);
+    const userAgent = request.headers['user-agent']?.slice(0, 256);
+    notify('refused a caller', { code: status.code, cause: status.message, userAgent });
+    return status;
+  }
+
+  server.on(options.tls ? 'secureConnection' : 'connection', (socket: Duplex) => connections.opened(socket));
+
+  server.on('request', (request, response) => {
+    connections.answering(response);
+    try {
+      limits.checkRequest(request);
+      handle(request, response, identify(request));
+    } catch (error) {
+      // A certificate is presented once for each connection, so only a new one can bring a renewed certificate.
+      response.shouldKeepAlive = false;
+      refuse(response, refusal(request, error));
+    }
+  });
+
+  server.on('upgrade', (request, socket, head) => {
+    socket.on('error', () => socket.destroy());
+    connections.upgraded(socket);
+    try {
+      limits.checkUpgrade(request);
+      tunnel(request, socket, head, identify(request));
+    } catch (error) {
+      refuseOnSocket(socket, refusal(request, error));
+    }
+  });
+
+  server.on('connect', (request, socket) => {
+    socket.on('error', () => socket.destroy());
+    const error = new StatusError(405, 'CONNECT is not served: use this address as the server, not as HTTPS_PROXY');
+    refuseOnSocket(socket, refusal(request, error));
+  });
+
+  server.on('checkExpectation', (request, response) => {
+    response.shouldKeepAlive = false;
+    refuse(response, refusal(request, new StatusError(400, 'the only Expect that is understood is 100-continue')));
+  });
+
+  server.on('clientError', (error: NodeJS.ErrnoException, socket: net.Socket) => {
+    // The parser reports every further chunk of a request that is already being refused.
+    if (socket.writableEnded) return;
+    const status = limits.refusalFor(error);
+    if (status && socket.writable && socket.bytesRead > 0 && connections.canAnswerOn(socket)) {
+      // Never the error itself: it carries the raw request, token and all.
+      notify('refused a caller', { code: status.code, cause: status.message });
+      refuseOnSocket(socket, status);
+    } else {
+      socket.destroy();
+    }
+  });
+
+  server.on('tlsClientError', ({ code = 'unknown' }: NodeJS.ErrnoException) => {
+    if (code !== 'ECONNRESET') notify('a TLS handshake failed', { cause: code });
+  });
+  server.on('drop', () => notify('dropped a connection', { cause: `${limits.MAX_CONNECTIONS} are open` }));
+
+  const address = await bind(server, options.address);
+  server.on('error', (error) => notify('cannot accept a connection', { cause: error.message }));
+  return {
+    address,
+    traffic: connections,
+    close(timeout) {
+      // http.Server's own `close` also cuts the responses that have ended but are not yet flushed.
+      net.Server.prototype.close.call(server);
+      return connections.drain(timeout);
+    },
+  };
+}
+
+function createServer({ tls, receiveTimeout }: ListenerOptions): http.Server {
+  const headersTimeout = Math.min(receiveTimeout, limits.MAX_HEADER_MILLISECONDS);
+  const options: http.ServerOptions = {
+    maxHeaderSize: limits.MAX_HEADER_BYTES,
+    headersTimeout,
+    requestTimeout: receiveTimeout,
+    connectionsCheckingInterval: 1000,
+    requireHostHeader: false,
+    noDelay: true,
+    // TCP probes find the callers that have vanished, since no timeout does.
+    keepAlive: true,
+    keepAliveInitialDelay: 30_000,
+  };
+  const server = tls
+    ? createTlsServer({ ...options, handshakeTimeout: headersTimeout }, tls)
+    : http.createServer(options);
+  // Closing an idle connection races with the caller's next write, which client-go would not send again.
+  server.keepAliveTimeout = 0;
+  // Node drops the headers beyond its own count silently, and one of them may be `Impersonate-User`.
+  server.maxHeadersCount = 0;
+  server.maxConnections = limits.MAX_CONNECTIONS;
+  return server;
+}
+
+function createTlsServer(options: https.ServerOptions, { serving, clients }: ListenerTls): https.Server {
+  const context = (): SecureContextOptions => ({
+    cert: serving.current.cert,
+    key: serving.current.key,
+    // An empty list, or Node would trust the public web's authorities.
+    ca: clients?.current.anchors ?? [],
+    minVersion: 'TLSv1.2',
+    // A resumed session has no certificate chain to check against the authorities of the day.
+    secureOptions: constants.SSL_OP_NO_TICKET | constants.SSL_OP_NO_RENEGOTIATION,
+  });
+  // A certificate that does not verify gets a Status that says why, which a TLS alert could not.
+  const server = https.createServer({ ...options, ...context(), requestCert: true, rejectUnauthorized: false });
+  for (const source of [serving, clients]) source?.subscribe(() => server.setSecureContext(context()));
+  return server;
+}
