@@ -29,13 +29,24 @@ export function customTypesOf(crd: JsonObject): Map<string, StructType> {
     if (name === undefined) throw new Error('spec.versions must give the name of each version');
     const schema =
       objectAt(version, 'schema', 'openAPIV3Schema') ?? objectAt(crd, 'spec', 'validation', 'openAPIV3Schema');
-    const type = schema && rootType(schema);
+    const type = schema && rootType(schema, stringAt(crd, 'spec', 'names', 'kind') ?? '');
     if (type !== undefined) types.set(`${group}/${name}/${plural}`, type);
   }
   return types;
 }
 
-function rootType(schema: JsonObject): StructType | undefined {
+/** Finds a type of `customTypesOf` for an object that comes with no URL, and so with no plural. */
+export function customTypeOfKind(
+  types: ReadonlyMap<string, StructType>,
+  apiVersion: string,
+  kind: string,
+): StructType | undefined {
+  return [...types].find(
+    ([key, type]) => key.startsWith(`${apiVersion}/`) && type.fields.get('kind')?.default === kind,
+  )?.[1];
+}
+
+function rootType(schema: JsonObject, kind: string): StructType | undefined {
   const fields = fieldsOf(schema);
   for (const name of ['apiVersion', 'kind', 'metadata']) fields.delete(name);
   if (fields.size === 0) return undefined;
@@ -44,7 +55,8 @@ function rootType(schema: JsonObject): StructType | undefined {
     // Go holds these two by value, so a client that sends none has an empty one and has deleted nothing.
     if (field !== undefined) fields.set(name, { ...field, pointer: false });
   }
-  for (const name of ['apiVersion', 'kind']) fields.set(name, fieldOf(name, { type: 'string' }));
+  fields.set('apiVersion', fieldOf('apiVersion', { type: 'string' }));
+  fields.set('kind', fieldOf('kind', { type: 'string', default: kind }));
   return { is: 'struct', name: '', fields };
 }
 

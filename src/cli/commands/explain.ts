@@ -1,0 +1,116 @@
+import { type Json, stringAt } from '../../api/json.ts';
+import { formatRelease, parseRelease, type Release } from '../../api/release.ts';
+import type { Client } from '../../client/client.ts';
+import { createClientDirectory } from '../../client/directory.ts';
+import { suggestRule } from '../../client/suggest.ts';
+import { InputError } from '../../config/input-error.ts';
+import { loadSettings } from '../../config/load.ts';
+import { type ObjectSource, readObjects } from '../../config/objects.ts';
+import { displayName } from '../../config/text.ts';
+import { builtInKnowledge, customKnowledge } from '../../merge/knowledge.ts';
+import { formatPath, type Path } from '../../merge/path.ts';
+import { fits, unknownValues } from '../../merge/project.ts';
+import { kindType, metadataType, NEWEST_RELEASE, OLDEST_RELEASE, releasesOf } from '../../schema/catalog.ts';
+import { customTypeOfKind } from '../../schema/crd.ts';
+import type { Type } from '../../schema/types.ts';
+import { counted, printReport } from './print-report.ts';
+
+export interface ExplainOptions {
+  /** A release or a User-Agent. */
+  readonly client: string;
+  readonly config?: string | undefined;
+}
+
+const RELEASES = Array.from({ length: NEWEST_RELEASE - OLDEST_RELEASE + 1 }, (_, i) => OLDEST_RELEASE + i);
+
+/** Prints, for each object in a file, the fields that a client cannot see and the release that added each. */
+export function explain(file: string, options: ExplainOptions): Promise<number> {
+  return printReport(async () => {
+    const client = await clientOf(options);
+    const objects = await readObjects(file);
+    if (objects.length === 0) throw new InputError([{ file: displayName(file), cause: 'holds no Kubernetes object' }]);
+    return [headingOf(client), ...objects.flatMap((object) => ['', ...explainObject(object, client)])];
+  });
+}
+
+async function clientOf({ client: given, config }: ExplainOptions): Promise<Client> {
+  const { clients } = await loadSettings(config, undefined);
+  const release = parseRelease(given);
+  if (release !== undefined) return { ...createClientDirectory([], release).identify(''), rule: undefined };
+  const client = clients.identify(given);
+  if (client.release !== undefined || client.customTypes.size > 0) return client;
+
+  const unidentified = clients.dependsOnUser(given)
+    ? 'is known only together with a user name; give its release, such as 1.20'
+    : `is not a release such as 1.20, nor a User-Agent with a known one; in --config, this rule would cover it: ${suggestRule(given)}`;
+  const cause = client.passThrough ? `is passed through untouched, by the rule ${client.rule}` : unidentified;
+  throw new InputError([{ file: '--client', cause: `"${given}" ${cause}` }]);
+}
+
+function headingOf({ release, rule }: Client): string {
+  const what = release === undefined ? 'known by its CRDs alone' : `Kubernetes ${formatRelease(release)}`;
+  const readAs = release === undefined ? release : Math.min(Math.max(release, OLDEST_RELEASE), NEWEST_RELEASE);
+  const note = readAs === undefined || readAs === release ? '' : `, read as ${formatRelease(readAs)}`;
+  return `Client: ${what}${note}${rule === undefined ? '' : `, by the rule ${rule}`}`;
+}
+
+function explainObject(object: ObjectSource, { release, customTypes }: Client): string[] {
+  const { apiVersion, kind, value } = object;
+  const name = ['namespace', 'name'].flatMap((key) => stringAt(value, 'metadata', key) ?? []).join('/');
+  const title = `${apiVersion} ${kind} ${name}`.trim();
+  const range = releasesOf(apiVersion, kind);
+
+  if (range === undefined) {
+    const type = customTypeOfKind(customTypes, apiVersion, kind);
+    const rows = unknownValues(value, customKnowledge(type, release, NEWEST_RELEASE)).map(([path, hidden]): Row => {
+      const inMetadata = path[0] === 'metadata' && release !== undefined;
+      return [path, inMetadata ? historyOf(metadataType, path.slice(1), hidden, release) : "not in the client's CRD"];
+    });
+    const note = '  This is no built-in kind, and no rule gives its CRD, so only its metadata was checked.';
+    return [...table(title, rows), ...(type === undefined ? [note] : [])];
+  }
+
+  const knowledge = release === undefined ? undefined : builtInKnowledge(object, object, release, NEWEST_RELEASE);
+  if (release === undefined || knowledge === undefined) return [`${title}: not checked, as the client has no release`];
+  if (Math.max(release, OLDEST_RELEASE) < range.first) {
+    return [`${title}: the client cannot see this kind in this API version, added in ${formatRelease(range.first)}`];
+  }
+  const typeIn = (each: Release): Type | undefined => kindType(apiVersion, kind, each);
+  const rows = unknownValues(value, knowledge).map(([path, hidden]): Row => [
+    path,
+    historyOf(typeIn, path, hidden, release),
+  ]);
+  return table(title, rows);
+}
+
+type Row = readonly [path: Path, history: string];
+
+function table(title: string, rows: readonly Row[]): string[] {
+  if (rows.length === 0) return [`${title}: the client sees every field`];
+  const width = rows.reduce((widest, [path]) => Math.max(widest, formatPath(path).length), 0);
+  return [
+    `${title}: the client cannot see ${counted(rows.length, 'field')}`,
+    ...rows.map(([path, history]) => `  ${formatPath(path).padEnd(width)}  ${history}`),
+  ];
+}
+
+/** Why a client of `release` does not have the field at `path`. */
+function historyOf(typeIn: (release: Release) => Type | undefined, path: Path, value: Json, release: Release): string {
+  const fieldIn = (each: Release): Type | undefined => path.reduce(typeBelow, typeIn(each));
+  const having = RELEASES.filter((each) => {
+    const type = fieldIn(each);
+    return type !== undefined && fits(value, type);
+  });
+  const existed = fieldIn(release) !== undefined;
+  const next = having.find((each) => each > release);
+  const last = having.at(-1);
+  if (next !== undefined) return `${existed ? 'changed type' : 'added'} in ${formatRelease(next)}`;
+  if (last !== undefined) return `${existed ? 'changed type' : 'removed'} in ${formatRelease(last + 1)}`;
+  if (RELEASES.some((each) => fieldIn(each) !== undefined)) return 'its value has the wrong type';
+  return `in no release up to ${formatRelease(NEWEST_RELEASE)}: newer, or misspelt`;
+}
+
+function typeBelow(type: Type | undefined, step: Path[number]): Type | undefined {
+  if (type?.is === 'struct') return type.fields.get(String(step))?.type;
+  return type?.is === 'list' ? type.item : type?.is === 'map' ? type.value : undefined;
+}
