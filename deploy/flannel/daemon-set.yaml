@@ -1,0 +1,110 @@
+# flannel 0.7.0 behind the proxy. It takes no kubeconfig, so it gets the proxy's address in the in-cluster variables, and
+# a copy of its service account folder with the proxy's ca.crt. It reads net-conf.json from the ConfigMap
+# kube-flannel-cfg of your flannel installation, which also provides the CNI configuration.
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: { name: kube-flannel-ds, namespace: kube-system }
+spec:
+  selector:
+    matchLabels: { app: flannel, tier: node }
+  template:
+    metadata:
+      labels: { app: flannel, tier: node }
+    spec:
+      serviceAccountName: flannel
+      # Every process on the node can reach the proxy. Each has to bring its own token, so that gives them nothing.
+      hostNetwork: true
+      priorityClassName: system-node-critical
+      tolerations:
+        - { operator: Exists }
+      initContainers:
+        # Writes the agent's ca.crt and token before the agent starts.
+        - name: kube-skew-proxy-prepare
+          image: kube-skew-proxy:0.1.0
+          args:
+            - --listen=127.0.0.1:6557
+            - --state-dir=/var/lib/kube-skew-proxy
+            - --write-service-account=/agent
+            - --prepare-only
+          volumeMounts:
+            - { name: kube-skew-proxy-state, mountPath: /var/lib/kube-skew-proxy }
+            - { name: kube-skew-proxy-agent, mountPath: /agent }
+          resources:
+            requests: { cpu: 20m, memory: 96Mi }
+            limits: { memory: 256Mi }
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: { drop: [ALL] }
+            seccompProfile: { type: RuntimeDefault }
+      containers:
+        - name: kube-skew-proxy
+          image: kube-skew-proxy:0.1.0
+          args:
+            - --listen=127.0.0.1:6557
+            - --state-dir=/var/lib/kube-skew-proxy
+            - --write-service-account=/agent
+            - --admin-listen=127.0.0.1:6558
+            - --shutdown-delay=5 # for the agent's last writes
+          volumeMounts:
+            - { name: kube-skew-proxy-state, mountPath: /var/lib/kube-skew-proxy }
+            - { name: kube-skew-proxy-agent, mountPath: /agent }
+          # A kubelet starts containers in order and waits for this hook, so the agent finds the proxy listening.
+          lifecycle:
+            postStart:
+              exec:
+                command:
+                  - node
+                  - --eval
+                  - |
+                    const knock = () => net.connect(6557, '127.0.0.1', process.exit).on('error', () => setTimeout(knock, 200));
+                    setTimeout(process.exit, 60_000, 1);
+                    knock();
+          livenessProbe:
+            httpGet: { host: 127.0.0.1, port: 6558, path: /livez }
+            initialDelaySeconds: 10
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: { host: 127.0.0.1, port: 6558, path: /readyz }
+            timeoutSeconds: 5
+          resources:
+            requests: { cpu: 20m, memory: 96Mi }
+            limits: { memory: 256Mi }
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: { drop: [ALL] }
+            seccompProfile: { type: RuntimeDefault }
+        - name: kube-flannel
+          image: quay.io/coreos/flannel:v0.7.0-amd64
+          command: [/opt/bin/flanneld, --ip-masq, --kube-subnet-mgr]
+          env:
+            - { name: KUBERNETES_SERVICE_HOST, value: 127.0.0.1 }
+            - { name: KUBERNETES_SERVICE_PORT, value: '6557' }
+            - { name: POD_NAME, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
+            - { name: POD_NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
+          volumeMounts:
+            - name: kube-skew-proxy-agent
+              mountPath: /var/run/secrets/kubernetes.io/serviceaccount
+              readOnly: true
+            - { name: run, mountPath: /run }
+            - { name: flannel-cfg, mountPath: /etc/kube-flannel, readOnly: true }
+          resources:
+            requests: { cpu: 100m, memory: 50Mi }
+          securityContext:
+            capabilities: { add: [NET_ADMIN, NET_RAW] }
+      volumes:
+        - name: kube-skew-proxy-state # has the proxy's keys: never mount it into the agent
+          emptyDir: { medium: Memory }
+        - name: kube-skew-proxy-agent
+          emptyDir: { medium: Memory }
+        - name: run
+          hostPath: { path: /run }
+        - name: flannel-cfg
+          configMap: { name: kube-flannel-cfg }

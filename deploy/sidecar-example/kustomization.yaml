@@ -1,0 +1,9 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [operator.yaml]
+components: [../sidecar]
+configMapGenerator:
+  - name: kube-skew-proxy
+    literals:
+      - KUBE_SKEW_PROXY_ASSUME_CLIENT_VERSION=1.20 # "kube-skew-proxy inspect BINARY" finds it
+      - KUBE_SKEW_PROXY_OBSERVE=false # true changes nothing, and reports what would be lost

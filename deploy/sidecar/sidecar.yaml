@@ -1,0 +1,93 @@
+# A patch: the component applies it, whatever the workload's kind and name. Flags can be set as KUBE_SKEW_PROXY_<FLAG> in
+# the ConfigMap kube-skew-proxy. The files of the ConfigMap kube-skew-proxy-config appear in /etc/kube-skew-proxy.
+apiVersion: apps/v1
+kind: Deployment
+metadata: { name: any }
+spec:
+  template:
+    spec:
+      initContainers:
+        # Writes the agent's ca.crt and token before the agent starts.
+        - name: kube-skew-proxy-prepare
+          image: kube-skew-proxy:0.1.0
+          args:
+            - --listen=127.0.0.1:6553
+            - --state-dir=/var/lib/kube-skew-proxy
+            - --write-service-account=/agent
+            - --prepare-only
+          envFrom:
+            - configMapRef: { name: kube-skew-proxy, optional: true }
+          volumeMounts:
+            - { name: kube-skew-proxy-state, mountPath: /var/lib/kube-skew-proxy }
+            - { name: kube-skew-proxy-agent, mountPath: /agent }
+            - { name: kube-skew-proxy-config, mountPath: /etc/kube-skew-proxy, readOnly: true }
+          resources:
+            requests: { cpu: 20m, memory: 96Mi }
+            limits: { memory: 256Mi }
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: { drop: [ALL] }
+            seccompProfile: { type: RuntimeDefault }
+      containers:
+        - name: kube-skew-proxy
+          image: kube-skew-proxy:0.1.0
+          args:
+            - --listen=127.0.0.1:6553
+            - --state-dir=/var/lib/kube-skew-proxy
+            - --write-service-account=/agent
+            - --admin-listen=:6554
+            - --shutdown-delay=5 # for the agent's last writes
+          envFrom:
+            - configMapRef: { name: kube-skew-proxy, optional: true }
+          volumeMounts:
+            - { name: kube-skew-proxy-state, mountPath: /var/lib/kube-skew-proxy }
+            - { name: kube-skew-proxy-agent, mountPath: /agent }
+            - { name: kube-skew-proxy-config, mountPath: /etc/kube-skew-proxy, readOnly: true }
+          # A kubelet starts containers in order and waits for this hook, so the agent finds the proxy listening.
+          lifecycle:
+            postStart:
+              exec:
+                command:
+                  - node
+                  - --eval
+                  - |
+                    const knock = () => net.connect(6553, '127.0.0.1', process.exit).on('error', () => setTimeout(knock, 200));
+                    setTimeout(process.exit, 60_000, 1);
+                    knock();
+          livenessProbe:
+            httpGet: { port: 6554, path: /livez }
+            initialDelaySeconds: 10
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: { port: 6554, path: /readyz }
+            timeoutSeconds: 5
+          resources:
+            requests: { cpu: 20m, memory: 96Mi }
+            limits: { memory: 256Mi }
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: { drop: [ALL] }
+            seccompProfile: { type: RuntimeDefault }
+        - name: kube-skew-proxy-agent
+          env:
+            - { name: KUBERNETES_SERVICE_HOST, value: 127.0.0.1 }
+            - { name: KUBERNETES_SERVICE_PORT, value: '6553' }
+          volumeMounts:
+            - name: kube-skew-proxy-agent
+              mountPath: /var/run/secrets/kubernetes.io/serviceaccount
+              readOnly: true
+      volumes:
+        - name: kube-skew-proxy-state # has the proxy's keys: never mount it into the agent
+          emptyDir: { medium: Memory }
+        - name: kube-skew-proxy-agent
+          emptyDir: { medium: Memory }
+        - name: kube-skew-proxy-config
+          configMap: { name: kube-skew-proxy-config, optional: true }
