@@ -54,7 +54,7 @@ export const SERVE = {
     },
     'service-account-dir': {
       value: 'DIR',
-      help: 'The service account whose token and namespace go into the files for agents.',
+      help: "The pod's service account: for the in-cluster configuration, and for the files for agents.",
       default: '/var/run/secrets/kubernetes.io/serviceaccount',
     },
     'prepare-only': { help: 'Write the state directory and the files for agents, then exit. For an init container.' },

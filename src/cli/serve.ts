@@ -12,10 +12,11 @@ import { createIdentifier } from '../server/identity/identify.ts';
 import { listen } from '../server/listener.ts';
 import { createNotices } from '../server/notices.ts';
 import { Reloader } from '../server/reloadable.ts';
-import { loadAccess, type Access } from '../upstream/access.ts';
+import { loadAccess, type Access, type AccessSource } from '../upstream/access.ts';
 import { connectUpstream } from '../upstream/connect.ts';
 import type { Upstream } from '../upstream/upstream.ts';
 import { loadListenerCredentials, publishToAgents } from './credentials.ts';
+import { variableOf } from './flags.ts';
 import { version } from './help.ts';
 import { createLogger } from './logger.ts';
 import type { Options } from './options.ts';
@@ -93,13 +94,20 @@ export async function serve(options: Options): Promise<void> {
 }
 
 async function connect(options: Options, logger: Logger): Promise<{ access: Access; upstream: Upstream }> {
-  const { kubeconfig: file, upstreams, identity } = options;
-  const kubeconfig =
-    file === undefined ? undefined : await (await import('../config/kubeconfig.ts')).readKubeconfig(file);
-  const access = await loadAccess(kubeconfig === undefined ? 'in-cluster' : { kubeconfig }, logger);
+  const { kubeconfig: file, upstreams, identity, serviceAccountDir } = options;
+  const access = await loadAccess(await accessSource(file, serviceAccountDir), logger);
   const servers = upstreams.length > 0 ? upstreams : undefined;
   const frontProxy = identity === 'front-proxy' ? options.frontProxy : undefined;
   return { access, upstream: await connectUpstream({ access, servers, frontProxy, logger }) };
+}
+
+async function accessSource(file: string | undefined, serviceAccountDir: string): Promise<AccessSource> {
+  if (file === undefined) {
+    process.env[variableOf('service-account-dir')] = serviceAccountDir;
+    return 'in-cluster';
+  }
+  const { readKubeconfig } = await import('../config/kubeconfig.ts');
+  return { kubeconfig: await readKubeconfig(file), reread: readKubeconfig };
 }
 
 /** Happens when the agent's kubeconfig or KUBERNETES_SERVICE_HOST is given to the proxy too. */

@@ -49,6 +49,7 @@ export class Connections implements Traffic {
   }
 
   opened(socket: Duplex): void {
+    if (this.#sockets.has(socket)) return;
     this.#sockets.add(socket);
     socket.on('close', () => {
       this.#sockets.delete(socket);

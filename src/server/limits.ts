@@ -1,6 +1,5 @@
 import type { IncomingMessage } from 'node:http';
 
-import { parseApiRequest } from '../api/request.ts';
 import { StatusError } from '../api/status.ts';
 
 /** The request line and all headers. Tokens that list many groups reach tens of kilobytes. */
@@ -19,14 +18,6 @@ export function checkRequest(request: IncomingMessage): void {
   }
   if (request.headers.host === undefined && request.httpVersion !== '1.0') {
     throw new StatusError(400, 'the request has no Host header');
-  }
-}
-
-/** Nothing looks into a tunnel, so a write that came with an `Upgrade` header would lose its fields unseen. */
-export function checkUpgrade(request: IncomingMessage): void {
-  checkRequest(request);
-  if (request.method !== 'GET' && parseApiRequest(request.method ?? '', request.url ?? '') !== undefined) {
-    throw new StatusError(400, 'a write cannot ask for a protocol upgrade: send it as plain HTTP/1.1');
   }
 }
 

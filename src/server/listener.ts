@@ -12,6 +12,7 @@ import type { ListenAddress } from './address.ts';
 import { bind } from './bind.ts';
 import { Connections, type Traffic } from './connections.ts';
 import * as limits from './limits.ts';
+import { isTunnel, withoutUpgrade } from './upgrade.ts';
 import type { Notify } from './notices.ts';
 import type { Reloadable } from './reloadable.ts';
 import type { ClientAuthorities } from './tls/client-authorities.ts';
@@ -54,7 +55,8 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
     return status;
   }
 
-  server.on(options.tls ? 'secureConnection' : 'connection', (socket: Duplex) => connections.opened(socket));
+  const connected = options.tls ? 'secureConnection' : 'connection';
+  server.on(connected, (socket: Duplex) => connections.opened(socket));
 
   server.on('request', (request, response) => {
     connections.answering(response);
@@ -69,10 +71,16 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   });
 
   server.on('upgrade', (request, socket, head) => {
+    // Pipelined behind another request, its answer would be written into the middle of that one's.
+    if (!connections.canAnswerOn(socket)) return void socket.destroy();
+    if (!isTunnel(request)) {
+      socket.unshift(Buffer.concat([withoutUpgrade(request), head]));
+      return void server.emit(connected, socket);
+    }
     socket.on('error', () => socket.destroy());
     connections.upgraded(socket);
     try {
-      limits.checkUpgrade(request);
+      limits.checkRequest(request);
       tunnel(request, socket, head, identify(request));
     } catch (error) {
       refuseOnSocket(socket, refusal(request, error));
@@ -80,6 +88,7 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   });
 
   server.on('connect', (request, socket) => {
+    if (!connections.canAnswerOn(socket)) return void socket.destroy();
     socket.on('error', () => socket.destroy());
     const error = new StatusError(405, 'CONNECT is not served: use this address as the server, not as HTTPS_PROXY');
     refuseOnSocket(socket, refusal(request, error));

@@ -3,12 +3,8 @@ import type { Socket } from 'node:net';
 import { TLSSocket, type DetailedPeerCertificate } from 'node:tls';
 
 import { StatusError } from '../../api/status.ts';
+import type { CertificateUser } from '../../upstream/pem.ts';
 import type { ClientAuthorities } from '../tls/client-authorities.ts';
-
-export interface User {
-  readonly name: string;
-  readonly groups: readonly string[];
-}
 
 const MAX_CHAIN_LENGTH = 8;
 
@@ -38,7 +34,7 @@ export class CallerCertificate {
   readonly #names: string[];
   readonly #groups: string[];
   readonly #handshakeError: string | undefined;
-  #verdict: { authorities: ClientAuthorities; user: User; until: number } | undefined;
+  #verdict: { authorities: ClientAuthorities; user: CertificateUser; until: number } | undefined;
 
   constructor(socket: TLSSocket, peer: DetailedPeerCertificate) {
     this.#handshakeError = socket.authorized ? undefined : String(socket.authorizationError);
@@ -53,7 +49,7 @@ export class CallerCertificate {
   }
 
   /** The user that it names: CN, with each O as a group. Throws a 401 that says why there is none. */
-  verify(authorities: ClientAuthorities | undefined, now: number): User {
+  verify(authorities: ClientAuthorities | undefined, now: number): CertificateUser {
     if (authorities === undefined) throw refusal('cannot be verified, because the proxy has no --client-ca-file');
     if (this.#handshakeError !== undefined) throw refusal(`does not verify (${this.#handshakeError})`);
     if (this.#verdict?.authorities !== authorities) {
@@ -64,7 +60,7 @@ export class CallerCertificate {
     return this.#verdict.user;
   }
 
-  #user(): User {
+  #user(): CertificateUser {
     const [name, ...others] = this.#names;
     // The API server ignores an empty Impersonate-User, and would run the request as the proxy.
     if (name === undefined || others.length > 0) throw refusal('must have exactly one common name');

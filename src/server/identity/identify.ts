@@ -1,10 +1,11 @@
 import type { IncomingMessage } from 'node:http';
 
 import { StatusError } from '../../api/status.ts';
+import type { CertificateUser } from '../../upstream/pem.ts';
 import type { Identity } from '../../upstream/upstream.ts';
 import type { Notify } from '../notices.ts';
 import type { ClientAuthorities } from '../tls/client-authorities.ts';
-import { certificateOn, type User } from './certificate.ts';
+import { certificateOn } from './certificate.ts';
 import { checkNotFromBrowser } from './loopback.ts';
 import { isSecret, SECRET_PREFIX } from './secret.ts';
 import { removeProtocolTokens, tokensIn } from './tokens.ts';
@@ -16,7 +17,7 @@ export interface IdentityPolicy {
   readonly mode: IdentityMode;
   readonly authorities: () => ClientAuthorities | undefined;
   /** The user in the kubeconfig's certificate, if it has one. */
-  readonly ownUser: () => User | undefined;
+  readonly ownUser: () => CertificateUser | undefined;
   /** Under `own`, the token that stands for the kubeconfig's user. */
   readonly secret: string | undefined;
   /** Under `own`, what vouches for a caller with no credentials. */
@@ -125,7 +126,7 @@ function byListener({ headers }: IncomingMessage, policy: IdentityPolicy): Ident
   return ownIdentity(policy);
 }
 
-function checkSameUser(caller: User, own: User | undefined): void {
+function checkSameUser(caller: CertificateUser, own: CertificateUser | undefined): void {
   if (own === undefined) {
     throw new StatusError(
       401,

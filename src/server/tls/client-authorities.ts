@@ -1,8 +1,8 @@
-import type { X509Certificate } from 'node:crypto';
+import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 
+import { certificatesIn } from '../../upstream/pem.ts';
 import type { Source } from '../reloadable.ts';
-import { parseCertificates } from './pem.ts';
 
 /** The contents of `--client-ca-file`. */
 export interface ClientAuthorities {
@@ -19,7 +19,8 @@ export function clientAuthoritiesFrom(file: string): Source<ClientAuthorities> {
     name: 'client-ca',
     files: () => [file],
     load() {
-      const certificates = parseCertificates(readFileSync(file, 'utf8'), file);
+      const blocks = certificatesIn(readFileSync(file, 'utf8'), file).split(/(?=-----BEGIN)/);
+      const certificates = blocks.map((block) => new X509Certificate(block));
       return { certificates, anchors: certificates.map(asAnchor) };
     },
   };

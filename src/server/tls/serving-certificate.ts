@@ -1,10 +1,9 @@
-import { createPrivateKey } from 'node:crypto';
+import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { createSecureContext } from 'node:tls';
 
-import { messageOf } from '../../api/status.ts';
+import { certificatesIn, keyPairOf } from '../../upstream/pem.ts';
 import type { Source } from '../reloadable.ts';
-import { parseCertificates } from './pem.ts';
 
 export interface ServingCertificate {
   readonly cert: string;
@@ -27,16 +26,14 @@ export function certificateFrom({ certFile, keyFile, caFile }: CertificateFiles)
     name: 'serving-certificate',
     files: () => [certFile, keyFile, ...(caFile === undefined ? [] : [caFile])],
     load() {
-      const chain = parseCertificates(readFileSync(certFile, 'utf8'), certFile);
-      const [cert, key] = [chain.join(''), readFileSync(keyFile, 'utf8')];
-      try {
-        if (!chain[0].checkPrivateKey(createPrivateKey(key))) throw new Error('the key belongs to another certificate');
-        createSecureContext({ cert, key });
-      } catch (error) {
-        throw new Error(`cannot serve ${certFile} with the key ${keyFile}: ${messageOf(error)}`, { cause: error });
-      }
-      const trusted = caFile === undefined ? chain.slice(-1) : parseCertificates(readFileSync(caFile, 'utf8'), caFile);
-      return { cert, key, authority: trusted.join(''), expires: Date.parse(chain[0].validTo) };
+      const { cert, key } = keyPairOf(readFileSync(certFile, 'utf8'), readFileSync(keyFile, 'utf8'), certFile);
+      // OpenSSL has objections of its own, such as to a short key.
+      createSecureContext({ cert, key });
+      const authority =
+        caFile === undefined
+          ? cert.slice(cert.lastIndexOf('-----BEGIN'))
+          : certificatesIn(readFileSync(caFile, 'utf8'), caFile);
+      return { cert, key, authority, expires: Date.parse(new X509Certificate(cert).validTo) };
     },
   };
 }
