@@ -6,9 +6,7 @@ import { checkObjectSize } from './watch-frames.ts';
 export type ListPart =
   /** The members that stand before the items, and the key of the items. */
   | { readonly is: 'head'; readonly members: JsonObject; readonly key: string }
-  | { readonly is: 'item'; readonly item: Json }
-  /** The members after the items, or all of them if there was no head. */
-  | { readonly is: 'tail'; readonly members: JsonObject };
+  | { readonly is: 'item'; readonly item: Json };
 
 const [QUOTE, BACKSLASH, COMMA, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\,[]{}');
 const ITEMS_KEY = /"(items|rows)"\s*:\s*$/;
@@ -52,10 +50,11 @@ export class JsonListSplitter {
     return parts;
   }
 
-  end(): ListPart {
+  /** The members after the items, or all of them if there was no head. */
+  end(): JsonObject {
     if (this.#place === 'items') throw new StatusError(502, 'the list ended before its last item');
     const text = this.#take(Buffer.alloc(0));
-    return { is: 'tail', members: this.#place === 'head' ? membersOf(text) : membersOf(`{"":0${text}`, '') };
+    return this.#place === 'head' ? membersOf(text) : membersOf(`{"":0${text}`, '');
   }
 
   /** The index of the next bracket or comma outside a string, or the chunk's length. */

@@ -29,7 +29,7 @@ export interface RuleContext {
 
 /** Runs on a create, an update, and a merge, strategic or JSON patch. Never on server-side apply. */
 export interface WriteHalf {
-  /** A look at the raw body, in any encoding. If no rule is concerned, the body is not parsed for their sake. */
+  /** A look at the raw body, in any encoding: is it worth parsing? Once it is, for whatever reason, every half runs. */
   concerns(body: Buffer): boolean;
   /** Returns the object to store: `write.intended` itself if there is nothing to change. May throw a StatusError. */
   apply(write: Write): JsonObject;

@@ -1,0 +1,86 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+
+import type { JsonObject } from '../../api/json.ts';
+import type { Release } from '../../api/release.ts';
+import { JsonListSplitter } from '../../codec/json-list.ts';
+import { stringifyJson } from '../../codec/json.ts';
+import { peekProtobufKind, protobufListWriter, splitProtobufList } from '../../codec/protobuf/list.ts';
+import type { Lens } from './lens.ts';
+
+/** How long one list may hold the event loop. */
+const TURN_MS = 8;
+
+/** Resolves at once, unless the loop has been held for a turn. */
+function takingTurns(): () => Promise<void> | undefined {
+  let since = performance.now();
+  return () => {
+    if (performance.now() - since < TURN_MS) return undefined;
+    return nextTurn().then(() => void (since = performance.now()));
+  };
+}
+
+/** A JSON list or table, item by item as it arrives. */
+export async function* jsonList(body: AsyncIterable<Buffer>, lens: Lens): AsyncGenerator<Buffer> {
+  const splitter = new JsonListSplitter();
+  const giveWay = takingTurns();
+  let head: { members: JsonObject; key: string } | undefined;
+  let separator = '';
+  for await (const chunk of body) {
+    let text = '';
+    for (const part of splitter.push(chunk)) {
+      if (part.is === 'head') {
+        head = part;
+        // A custom resource's list has its keys sorted, so its metadata follows the items, and the lens must wait.
+        const before = 'metadata' in head.members ? `${membersText(lens.list(head.members))},` : '';
+        text += `{${before}"${head.key}":[`;
+      } else if (part.is === 'item' && head !== undefined) {
+        text += separator + stringifyJson(lens.item(part.item, head.members, head.key));
+        separator = ',';
+      }
+    }
+    if (text !== '') yield Buffer.from(text);
+    await giveWay();
+  }
+
+  const tail = splitter.end();
+  if (head === undefined) yield Buffer.from(`${stringifyJson(lens.list(tail))}\n`);
+  else {
+    const after = membersText('metadata' in head.members ? tail : lens.list({ ...head.members, ...tail }));
+    yield Buffer.from(`]${after === '' ? '' : ','}${after}}\n`);
+  }
+}
+
+function membersText(object: JsonObject): string {
+  return stringifyJson(object).slice(1, -1);
+}
+
+/** A protobuf list starts with its length, so all of it is rewritten before any is sent. `charge` bounds that. */
+export async function protobufList(
+  body: AsyncIterable<Buffer>,
+  lens: Lens,
+  serverRelease: Release,
+  charge: (bytes: number) => void,
+): Promise<Buffer[]> {
+  const giveWay = takingTurns();
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of body) {
+    charge(chunk.length);
+    chunks.push(chunk);
+    size += chunk.length;
+  }
+  const bytes = Buffer.allocUnsafe(size);
+  for (let chunk = chunks.pop(); chunk !== undefined; chunk = chunks.pop()) {
+    chunk.copy(bytes, (size -= chunk.length));
+    await giveWay();
+  }
+  if (!peekProtobufKind(bytes).kind.endsWith('List')) return [bytes];
+
+  const { list, items } = splitProtobufList(bytes, serverRelease);
+  const writer = protobufListWriter(lens.list(list), lens.readerRelease);
+  for (const item of items) {
+    writer.add(lens.item(item, list, 'items') as JsonObject);
+    await giveWay();
+  }
+  return writer.finish();
+}
