@@ -1,0 +1,115 @@
+/** An old client's patch loses fields wherever it replaces a list or a subtree. */
+
+import { isObject, type Json, type JsonObject, own, stringAt, valueAt, withValue } from '../api/json.ts';
+import { applyPatch, type Patch } from './apply-patch.ts';
+import { parsePointer } from './json-patch.ts';
+import {
+  canLose,
+  elementOf,
+  hasUnknownFields,
+  isOutdatedManagedFields,
+  type Knowledge,
+  knowledgeAt,
+} from './knowledge.ts';
+import { isContainer, Provenance } from './provenance.ts';
+import { restore, type Restored, type RestoreOptions } from './restore.ts';
+import { directiveOf, isReplacedWhole, mergeOf, RETAIN_KEYS } from './strategic-patch.ts';
+
+export { amendPatch } from './amend-patch.ts';
+export { applyPatch, type Patch, type PatchType } from './apply-patch.ts';
+
+const RESOURCE_VERSION = ['metadata', 'resourceVersion'];
+
+/** Whether the patch replaces anything that could hold an unknown field. If not, it can go to the server as it is. */
+export function patchCanLose({ type, body }: Patch, knowledge: Knowledge): boolean {
+  if (type !== 'json') return mergeCanLose(body, knowledge, type);
+  return Array.isArray(body) && body.some((operation) => operationCanLose(operation, knowledge));
+}
+
+/**
+ * Applies the patch, and restores what it replaced. What it deletes by name (a null, `remove`, `$patch: delete`) stays
+ * deleted, and what it edits in place needs no restoring.
+ */
+export function restorePatch(
+  current: JsonObject,
+  patch: Patch,
+  knowledge: Knowledge,
+  options?: RestoreOptions,
+): Restored {
+  const provenance = new Provenance();
+  const patched = applyPatch(current, patch, knowledge.served, provenance);
+  return restore(current, patched, knowledge, { ...options, provenance });
+}
+
+/** The patch, made to fail with a 409 on any other version of the object. A version that the client set itself stands. */
+export function pinPatch(patch: Patch, resourceVersion: string): Patch {
+  const { type, body } = patch;
+  if (type === 'json') {
+    const operations = Array.isArray(body) ? body : [];
+    // Last, so that it outlives an operation that replaces the metadata.
+    const pin = { op: 'add', path: '/metadata/resourceVersion', value: versionSetBy(operations) || resourceVersion };
+    return { type, body: [...operations, pin] };
+  }
+  if (!isObject(body) || stringAt(body, ...RESOURCE_VERSION)) return patch;
+  let pinned = withValue(body, RESOURCE_VERSION, resourceVersion);
+  for (const [depth, key] of RESOURCE_VERSION.entries()) {
+    const path = [...RESOURCE_VERSION.slice(0, depth), RETAIN_KEYS];
+    const retained = valueAt(pinned, ...path);
+    if (Array.isArray(retained) && !retained.includes(key)) pinned = withValue(pinned, path, [...retained, key]);
+  }
+  return { type, body: pinned };
+}
+
+function versionSetBy(operations: readonly Json[]): string | undefined {
+  let version: string | undefined;
+  for (const operation of operations) {
+    const path = writtenPath(operation);
+    if (path?.every((step, depth) => step === RESOURCE_VERSION[depth])) {
+      version = stringAt(operation, 'value', ...RESOURCE_VERSION.slice(path.length));
+    }
+  }
+  return version;
+}
+
+/** Where an operation puts a value of the client's own. */
+function writtenPath(operation: Json): string[] | undefined {
+  const [op, path] = [stringAt(operation, 'op'), stringAt(operation, 'path')];
+  return (op === 'add' || op === 'replace') && path !== undefined ? parsePointer(path) : undefined;
+}
+
+function operationCanLose(operation: Json, root: Knowledge): boolean {
+  const path = writtenPath(operation);
+  const value = valueAt(operation, 'value');
+  if (path === undefined || !isContainer(value)) return false;
+  const key = path.pop();
+  const parent = knowledgeAt(root, path);
+  if (key === undefined) return canLose(root);
+  if (parent === undefined || (parent.known.is === 'list' && stringAt(operation, 'op') === 'add')) return false;
+  const target = knowledgeAt(parent, [key]);
+  return target === undefined ? isOutdatedManagedFields(parent, key) : replacementCanLose(value, target);
+}
+
+function mergeCanLose(patch: Json, knowledge: Knowledge, type: 'merge' | 'strategic'): boolean {
+  if (Array.isArray(patch)) {
+    const isMerged = type === 'strategic' && mergeOf(knowledge.served) !== undefined;
+    if (!isMerged || patch.some((item) => directiveOf(item) === 'replace')) return replacementCanLose(patch, knowledge);
+    return patch.some((item) => mergeCanLose(item, elementOf(knowledge), type));
+  }
+  if (!isObject(patch) || knowledge.known.is === 'scalar') return false;
+  if (type === 'strategic') {
+    if (directiveOf(patch) !== undefined) return directiveOf(patch) === 'replace' && canLose(knowledge);
+    if (own(patch, RETAIN_KEYS) !== undefined && hasUnknownFields(knowledge)) return true;
+  }
+  return Object.entries(patch).some(([key, value]) => {
+    if (!isContainer(value)) return false;
+    const inner = knowledgeAt(knowledge, [key]);
+    if (inner === undefined) return isOutdatedManagedFields(knowledge, key);
+    const isReplaced = type === 'strategic' && isReplacedWhole(knowledge.served, key);
+    return isReplaced ? canLose(inner) : mergeCanLose(value, inner, type);
+  });
+}
+
+/** An empty list deletes every item, unknown fields and all, and is meant to. */
+function replacementCanLose(value: Json, knowledge: Knowledge): boolean {
+  return !(Array.isArray(value) && value.length === 0) && canLose(knowledge);
+}

@@ -1,0 +1,68 @@
+import { isObject, type Json, own, put } from '../api/json.ts';
+
+/** Field names, map keys and list indexes, from the root of an object. */
+export type Path = readonly (string | number)[];
+
+/** A path under construction. A step down costs one small object, and most never become a `Path`. */
+export interface Trail {
+  readonly parent: Trail | undefined;
+  readonly step: string | number;
+  /** A map's key is the user's data, where a field's name is not. */
+  readonly isMapKey?: boolean;
+}
+
+const withMapKeysMasked = new WeakMap<Path, Path>();
+
+export function pathOf(trail: Trail | undefined): Path {
+  const steps: Trail[] = [];
+  for (let at = trail; at !== undefined; at = at.parent) steps.push(at);
+  const path = steps.reverse().map(({ step }) => step);
+  if (steps.some(({ isMapKey }) => isMapKey)) {
+    const masked = steps.map(({ step, isMapKey }) => (isMapKey ? '*' : step));
+    withMapKeysMasked.set(path, masked);
+  }
+  return path;
+}
+
+/** `spec.containers[0].name`, as the server names a field in a 422. */
+export function formatPath(path: Path): string {
+  return join(path, (index) => `[${index}]`);
+}
+
+/** `spec.containers[].name`: the field alone, fit for a log or a metric. Map keys of a `pathOf` path show as `*`. */
+export function fieldPath(path: Path): string {
+  return join(withMapKeysMasked.get(path) ?? path, () => '[]');
+}
+
+/** `value` without the fields at `paths`. A path that leads nowhere is ignored. */
+export function withoutPaths<Value extends Json>(value: Value, paths: readonly Path[]): Value {
+  return without(value, paths, 0) as Value;
+}
+
+function without(value: Json, paths: readonly Path[], depth: number): Json {
+  const byStep = new Map<string | number | undefined, Path[]>();
+  for (const path of paths) {
+    const group = byStep.get(path[depth]);
+    if (group === undefined) byStep.set(path[depth], [path]);
+    else group.push(path);
+  }
+  if (Array.isArray(value)) {
+    return value.map((item, index) => {
+      const below = byStep.get(index);
+      return below === undefined ? item : without(item, below, depth + 1);
+    });
+  }
+  if (!isObject(value)) return value;
+  const copy = { ...value };
+  for (const [key, below] of byStep) {
+    const child = typeof key === 'string' ? own(value, key) : undefined;
+    if (typeof key !== 'string' || child === undefined) continue;
+    if (below.some((path) => path.length === depth + 1)) delete copy[key];
+    else put(copy, key, without(child, below, depth + 1));
+  }
+  return copy;
+}
+
+function join(path: Path, formatIndex: (index: number) => string): string {
+  return path.map((step, at) => (typeof step === 'number' ? formatIndex(step) : at === 0 ? step : `.${step}`)).join('');
+}

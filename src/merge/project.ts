@@ -1,0 +1,96 @@
+import { isObject, type Json, type JsonObject, put, RawNumber } from '../api/json.ts';
+import type { Field, Type } from '../schema/types.ts';
+import { elementOf, isBuiltIn, isOutdatedManagedFields, type Knowledge, memberOf, servedField } from './knowledge.ts';
+import { type Path, pathOf, type Trail } from './path.ts';
+
+type OnHidden = (trail: Trail, value: Json) => void;
+
+/** What the client can see of `value`: `value` itself if nothing is hidden. */
+export function project<Value extends Json>(value: Value, knowledge: Knowledge): Value {
+  return visible(value, knowledge, undefined, undefined) as Value;
+}
+
+/** The outermost fields of `value` that the client cannot see and that hold something. */
+export function unknownPaths(value: Json, knowledge: Knowledge): Path[] {
+  return unknownValues(value, knowledge).map(([path]) => path);
+}
+
+export function unknownValues(value: Json, knowledge: Knowledge): [Path, Json][] {
+  const found: [Path, Json][] = [];
+  visible(value, knowledge, undefined, (trail, hidden) => found.push([pathOf(trail), hidden]));
+  return found;
+}
+
+/** Whether the client's type can hold `value`. A field that has since changed its type is as good as unknown. */
+export function fits(value: Json, type: Type): boolean {
+  if (value === null) return true;
+  if (type.is === 'list') return Array.isArray(value);
+  if (type.is !== 'scalar') return isObject(value);
+  switch (type.name) {
+    case 'any':
+    case 'RawExtension':
+    case 'FieldsV1':
+      return true;
+    case 'bool':
+      return typeof value === 'boolean';
+    case 'int32':
+    case 'int64':
+    case 'double':
+      return typeof value === 'number' || value instanceof RawNumber;
+    case 'Quantity':
+    case 'IntOrString':
+      return typeof value === 'string' || typeof value === 'number' || value instanceof RawNumber;
+    default:
+      return typeof value === 'string';
+  }
+}
+
+/** Whether the server would miss the field `key` of a struct. Go writes out many an empty value that means nothing. */
+export function holdsSomething(struct: Knowledge, key: string, value: Json): boolean {
+  if (!isBuiltIn(struct.served)) return true;
+  return !isBlank(value, servedField(struct, key));
+}
+
+/** Whether Go reads `value` as it reads the absence of `field`. With no field to go by, only a null is blank. */
+export function isBlank(value: Json, field: Field | undefined): boolean {
+  if (value === null) return true;
+  if (field === undefined || field.pointer) return false;
+  const { type } = field;
+  if (type.is === 'struct' && isObject(value)) {
+    return Object.entries(value).every(([key, child]) => isBlank(child, type.fields.get(key)));
+  }
+  return isZero(value);
+}
+
+export function isZero(value: Json): boolean {
+  if (Array.isArray(value)) return value.length === 0;
+  return isObject(value) ? Object.keys(value).length === 0 : !value;
+}
+
+function visible(value: Json, knowledge: Knowledge, trail: Trail | undefined, onHidden: OnHidden | undefined): Json {
+  const { known } = knowledge;
+  if (known.is === 'list' && Array.isArray(value) && known.item.is !== 'scalar') {
+    const element = elementOf(knowledge);
+    const items = value.map((item, step) => visible(item, element, { parent: trail, step }, onHidden));
+    return items.every((item, index) => item === value[index]) ? value : items;
+  }
+  const hasFields = known.is === 'struct' || (known.is === 'map' && known.value.is !== 'scalar');
+  if (!hasFields || !isObject(value)) return value;
+
+  const element = known.is === 'map' ? elementOf(knowledge) : undefined;
+  let copy: JsonObject | undefined;
+  for (const [key, child] of Object.entries(value)) {
+    const inner = element ?? memberOf(knowledge, key)?.knowledge;
+    const below = { parent: trail, step: key, isMapKey: element !== undefined };
+    if (inner !== undefined && (element !== undefined || fits(child, inner.known))) {
+      const seen = visible(child, inner, below, onHidden);
+      if (seen !== child) put((copy ??= { ...value }), key, seen);
+      continue;
+    }
+    delete (copy ??= { ...value })[key];
+    if (onHidden && !isOutdatedManagedFields(knowledge, key) && holdsSomething(knowledge, key, child)) {
+      onHidden(below, child);
+    }
+  }
+  return copy ?? value;
+}

@@ -1,0 +1,53 @@
+import { readFileSync } from 'node:fs';
+
+import type { Json } from '../api/json.ts';
+import type { Type } from '../schema/types.ts';
+
+/** A default that libraries up to 1.5 fill in when they decode, and that a newer server does not. Paths are dotted. */
+export interface MadeUp {
+  readonly path: string;
+  /** Where the library copies the value from, unless it is the constant `value`. */
+  readonly from?: string;
+  readonly value?: Json;
+  /** Only below a struct in which this field is true. */
+  readonly onlyUnder?: string;
+  /** No client means this value, so it is dropped from a new object too. */
+  readonly onCreate?: boolean;
+}
+
+/** How a status field follows from its siblings. */
+export interface Derivation {
+  readonly atMost?: readonly string[];
+  readonly atLeast?: readonly string[];
+  readonly droppedWith?: readonly string[];
+}
+
+/** By the name of a Go type, without its package. */
+type ByType<Entry> = Readonly<Record<string, Entry>>;
+
+/** What restore needs to know and the Go types do not say. */
+export interface Tables {
+  /** By field name. Old releases have these defaults but do not declare them. */
+  readonly keyDefaults: Readonly<Record<string, Json>>;
+  /** Fields with so few possible values that sharing one does not make two items alike. */
+  readonly vocabulary: readonly string[];
+  /** The keys, as dotted paths, of items that controllers build afresh for each write. */
+  readonly rebuiltLists: ByType<readonly string[]>;
+  readonly madeUp: ByType<MadeUp>;
+  /** Fields whose value names the member of a union, as `type: RollingUpdate` names `rollingUpdate`. */
+  readonly discriminators: readonly string[];
+  /** Fields that exclude each other without being a one-of in the schema. */
+  readonly exclusive: ByType<readonly string[]>;
+  readonly derived: ByType<Readonly<Record<string, Derivation>>>;
+}
+
+export const TABLES = JSON.parse(readFileSync(new URL('../../config/restore.json', import.meta.url), 'utf8')) as Tables;
+
+/** `Volume` for `core/v1.Volume`. Empty for anything but a built-in struct. */
+export function typeName(type: Type): string {
+  return type.is === 'struct' ? type.name.slice(type.name.lastIndexOf('.') + 1) : '';
+}
+
+export function entryOf<Entry>(table: Readonly<Record<string, Entry>>, name: string): Entry | undefined {
+  return Object.hasOwn(table, name) ? table[name] : undefined;
+}
