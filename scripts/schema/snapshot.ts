@@ -43,6 +43,12 @@ const SCHEMA_ALTERNATIVES = new Map([
 const MOVED_TO_META =
   /^(?:ObjectMeta|OwnerReference|DeleteOptions|Preconditions|ListOptions|ExportOptions|LabelSelector|LabelSelectorRequirement|PartialObjectMetadata)$/;
 
+/** Groups whose versioned package did not always declare its name. */
+const UNDECLARED_GROUPS = new Map([
+  ['meta', 'meta.k8s.io'],
+  ['rbac', 'rbac.authorization.k8s.io'],
+]);
+
 export function takeSnapshot(release: Release, packages: ReadonlyMap<string, GoPackage>): Snapshot {
   const reader = new StructReader(packages);
   const kinds = new Map<string, KindRecord[]>();
@@ -63,7 +69,8 @@ export function takeSnapshot(release: Release, packages: ReadonlyMap<string, GoP
 
 function kindsOf(packageName: string, { types, registered, messages }: GoPackage): string[] {
   const isKind = (name: string, { body }: GoType): boolean => {
-    if (!packageName.startsWith('meta/')) return registered.has(name);
+    // A package without generated.proto is a leftover that its release no longer served.
+    if (!packageName.startsWith('meta/')) return registered.has(name) && messages.size > 0;
     const typed = typeof body !== 'string' && body.some((field) => field.type.endsWith('TypeMeta'));
     return messages.has(name) && (typed || name === 'WatchEvent');
   };
@@ -71,9 +78,9 @@ function kindsOf(packageName: string, { types, registered, messages }: GoPackage
 }
 
 function apiVersionOf(packageName: string, { constants }: GoPackage): string {
-  const [directory, version] = packageName.split('/');
-  // The packages of 1.4 that declare no group name are all in `.k8s.io`.
-  const group = directory === 'meta' ? 'meta.k8s.io' : (constants.get('GroupName') ?? `${directory}.k8s.io`);
+  const [directory = '', version] = packageName.split('/');
+  const group = UNDECLARED_GROUPS.get(directory) ?? constants.get('GroupName');
+  if (group === undefined) throw new Error(`${packageName} declares no GroupName`);
   return group === '' ? `${version}` : `${group}/${version}`;
 }
 
