@@ -20,3 +20,22 @@ function applyDefault(object: JsonObject, { path, value, when = {} }: Default): 
   const applies = isUnset(at(path)) && Object.entries(when).every(([other, wanted]) => at(other) === wanted);
   return applies ? withValue(object, path.split('.'), value) : object;
 }
+
+/**
+ * Shows the zero values, by path, that the retired version always wrote and its successor leaves out. Clients that are
+ * generated from OpenAPI require them.
+ */
+export function zeroFilling(zeros: Readonly<Record<string, Json>>): Converter {
+  const fields = Object.entries(zeros).map(([path, zero]) => ({ path: path.split('.'), zero }));
+  const lacks = (object: JsonObject | undefined, path: string[]): boolean => valueAt(object, ...path) === undefined;
+  return {
+    toClient: (stored) =>
+      fields
+        .filter(({ path }) => lacks(stored, path) && !lacks(stored, path.slice(0, -1)))
+        .reduce((object, { path, zero }) => withValue(object, path, zero), stored),
+    toServer: (sent, { stored }) =>
+      fields
+        .filter(({ path, zero }) => valueAt(sent, ...path) === zero && lacks(stored, path))
+        .reduce((object, { path }) => withValue(object, path, undefined), sent),
+  };
+}

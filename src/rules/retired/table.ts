@@ -1,9 +1,10 @@
 import { readFileSync } from 'node:fs';
 
+import type { Json } from '../../api/json.ts';
 import { parseRelease, type Release } from '../../api/release.ts';
 import type { Converter } from './converters/converter.ts';
 import { converterNamed } from './converters/registry.ts';
-import { type Default, defaulting } from './defaults.ts';
+import { type Default, defaulting, zeroFilling } from './defaults.ts';
 
 /** One kind in one API version that servers no longer serve. */
 export interface RetiredKind {
@@ -19,6 +20,8 @@ export interface RetiredKind {
   readonly refusal: string | undefined;
   /** In the order in which a write passes them. None if only `apiVersion` differs. */
   readonly converters: readonly Converter[];
+  /** Some field has another place, meaning or default in the successor. */
+  readonly reshapes: boolean;
   /** A DELETE that names no policy leaves the dependents. */
   readonly orphans: boolean;
   /** Clients up to this release are shown references to the kind in this version: in these resources, or in all. */
@@ -35,6 +38,7 @@ interface Row {
   refusal?: string;
   converters?: string[];
   defaults?: Default[];
+  zeros?: Record<string, Json>;
   orphans?: boolean;
   references?: { shownUntil: string; shownIn?: string[] };
 }
@@ -62,6 +66,10 @@ export function splitApiVersion(apiVersion: string): { group: string; version: s
 
 function readRow(row: Row): RetiredKind {
   const { apiVersion, kind, resource, successor, refusal, references } = row;
+  const reshaping = [
+    ...(row.defaults ? [defaulting(row.defaults)] : []),
+    ...(row.converters ?? []).map(converterNamed),
+  ];
   return {
     apiVersion,
     kind,
@@ -70,7 +78,8 @@ function readRow(row: Row): RetiredKind {
     last: readRelease(row.releases[1]),
     successor,
     refusal,
-    converters: [...(row.defaults ? [defaulting(row.defaults)] : []), ...(row.converters ?? []).map(converterNamed)],
+    converters: [...reshaping, ...(row.zeros ? [zeroFilling(row.zeros)] : [])],
+    reshapes: reshaping.length > 0,
     orphans: row.orphans ?? false,
     references: references && { shownUntil: readRelease(references.shownUntil), shownIn: references.shownIn },
   };

@@ -50,7 +50,7 @@ export function translationOf(
 
   return {
     target: { ...splitApiVersion(successor), resource, namespace, name, subresource },
-    reshapes: converters.length > 0,
+    reshapes: subresource === 'scale' || retired.reshapes,
     toClient,
     toServer,
     deleteOptions: retired.orphans ? orphaningDeleteOptions : plainDeleteOptions,

@@ -55,6 +55,7 @@ function withNodeName(endpoint: JsonObject, previous: JsonObject | undefined, re
   if (hostname !== undefined && hostname === storedHostname) return endpoint;
   // A client that cannot see `nodeName` has it only from restore, so there the hostname rules.
   const restored = release < FIRST_WITH_NODE_NAME && nodeName === previous?.['nodeName'];
-  const hostnameRules = restored || nodeName === undefined || nodeName === hostname;
-  return hostnameRules ? moved(endpoint, HOSTNAME, ['nodeName']) : endpoint;
+  if (restored || nodeName === undefined || nodeName === hostname) return moved(endpoint, HOSTNAME, ['nodeName']);
+  // A hostname that is still as it was shown only echoes the former `nodeName`.
+  return hostname === previous?.['nodeName'] ? without(endpoint, HOSTNAME) : endpoint;
 }

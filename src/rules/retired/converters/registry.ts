@@ -5,6 +5,7 @@ import { topology } from './endpoint-slice.ts';
 import { event } from './event.ts';
 import { ingress } from './ingress.ts';
 import { metrics } from './metrics.ts';
+import { signingRequest } from './signing-request.ts';
 import { rollback, selector, templateGeneration } from './workloads.ts';
 
 const CONVERTERS = new Map(
@@ -16,6 +17,7 @@ const CONVERTERS = new Map(
     metrics,
     rollback,
     selector,
+    signingRequest,
     templateGeneration,
     topology,
   }),

@@ -1,0 +1,164 @@
+/** The converters, and the proxy, against servers that serve both versions of a kind and convert by themselves. */
+import type { RetiredKind } from '../../src/rules/retired/table.ts';
+import { userAgentOf } from '../support/agents.ts';
+import { ownCluster, succeeded, testNeeding, uniqueName } from '../support/cluster.ts';
+import { startProxy } from '../support/proxy.ts';
+import {
+  collectionOf,
+  currentSamples,
+  isReview,
+  named,
+  oldSamples,
+  retiredKind,
+  TRANSLATED,
+  translationFor,
+} from '../support/retired-samples.ts';
+import { lazily } from '../support/wait.ts';
+
+const test = await testNeeding('kube-apiserver 1.15', 'kube-apiserver 1.21', 'kube-apiserver 1.25');
+
+const start = (version: string) => lazily(() => ownCluster({ version, audit: false }));
+const servers = { '1.15': start('1.15'), '1.21': start('1.21'), '1.25': start('1.25') };
+
+function serverFor({ last }: RetiredKind) {
+  return last <= 15 ? '1.15' : last <= 24 ? '1.21' : '1.25';
+}
+
+async function setUp(listed: RetiredKind) {
+  // autoscaling/v2 is v2beta2 under a new name, as the test of v2beta2 shows, and came after 1.21.
+  const retired =
+    listed.apiVersion === 'autoscaling/v2beta1' ? { ...listed, successor: 'autoscaling/v2beta2' } : listed;
+  const cluster = await servers[serverFor(retired)]();
+  const namespace = await cluster.namespace();
+  return {
+    admin: cluster.admin,
+    retired,
+    namespace,
+    translation: translationFor(retired),
+    oldPath: collectionOf(retired, retired.apiVersion, namespace),
+    newPath: collectionOf(retired, retired.successor!, namespace),
+  };
+}
+
+/** Without what differs between two creations. An APIService's status is filled in a moment later. */
+function content({ metadata, ...rest }: any) {
+  const { labels, annotations, finalizers } = metadata;
+  if (rest.kind === 'APIService') delete rest.status;
+  return { labels, annotations, finalizers, ...rest };
+}
+
+for (const listed of TRANSLATED) {
+  const title = `${listed.apiVersion} ${listed.kind}, on ${serverFor(listed)}`;
+
+  test(`${title}: a write stores, shows and deletes as the server's own conversion does`, async (t) => {
+    const { admin, retired, namespace, translation, oldPath, newPath } = await setUp(listed);
+    for (const sample of oldSamples(retired, namespace)) {
+      const body = () => named(retired, retired.apiVersion, sample, uniqueName());
+      const shown = await admin.create(oldPath, body());
+      if (isReview(retired)) {
+        const answer = await admin.create(newPath, translation.toServer(body(), undefined));
+        t.deepEqual(content(translation.toClient(answer)), content(shown));
+        continue;
+      }
+      const stored = await admin.read(`${newPath}/${shown.metadata.name}`);
+      t.deepEqual(content(translation.toClient(stored)), content(shown));
+      t.deepEqual(translation.toServer(translation.toClient(stored), stored), stored);
+      const deleted = succeeded(await admin.delete(`${oldPath}/${shown.metadata.name}`));
+
+      const translated = await admin.create(newPath, translation.toServer(body(), undefined));
+      t.deepEqual(content(translated), content(stored));
+      const options = translation.deleteOptions(undefined, new URLSearchParams());
+      const alsoDeleted = succeeded(await admin.delete(`${newPath}/${translated.metadata.name}`, options));
+      t.deepEqual(alsoDeleted.metadata.finalizers, deleted.metadata.finalizers);
+    }
+  });
+
+  if (currentSamples(listed).length === 0) continue;
+  test(`${title}: a current client's object is shown as the server shows it, and sending it back is no edit`, async (t) => {
+    const { admin, retired, translation, oldPath, newPath } = await setUp(listed);
+    for (const sample of currentSamples(retired)) {
+      const stored = await admin.create(newPath, named(retired, retired.successor!, sample, uniqueName()));
+      const shown = translation.toClient(stored);
+      t.deepEqual(content(shown), content(await admin.read(`${oldPath}/${stored.metadata.name}`)));
+      t.deepEqual(translation.toServer(shown, stored), stored);
+    }
+  });
+}
+
+for (const listed of TRANSLATED.filter(({ kind }) => ['Deployment', 'ReplicaSet', 'StatefulSet'].includes(kind))) {
+  test(`${listed.apiVersion} ${listed.kind}: the scale is shown as 1.15 shows it`, async (t) => {
+    const { admin, retired, namespace, oldPath, newPath } = await setUp(listed);
+    const translation = translationFor(retired, 'scale');
+    for (const sample of oldSamples(retired, namespace)) {
+      const { metadata } = await admin.create(oldPath, named(retired, retired.apiVersion, sample, uniqueName()));
+      const stored = await admin.read(`${newPath}/${metadata.name}/scale`);
+      const shown = await admin.read(`${oldPath}/${metadata.name}/scale`);
+      t.deepEqual(content(translation.toClient(stored)), content(shown));
+      t.deepEqual(content(translation.toServer(shown, undefined)), content(stored));
+    }
+  });
+}
+
+test('autoscaling/v2beta1: the status is converted as 1.21 converts it', async (t) => {
+  const { admin, retired, namespace, oldPath, newPath } = await setUp(
+    retiredKind('autoscaling/v2beta1', 'HorizontalPodAutoscaler'),
+  );
+  const created = await admin.create(
+    oldPath,
+    named(retired, retired.apiVersion, oldSamples(retired, namespace)[0], 'web'),
+  );
+  const currentMetrics = [
+    { type: 'Resource', resource: { name: 'cpu', currentAverageUtilization: 40, currentAverageValue: '1' } },
+    { type: 'Pods', pods: { metricName: 'rps', currentAverageValue: '4' } },
+    { type: 'Object', object: { target: { kind: 'Service', name: 'web' }, metricName: 'hits', currentValue: '6' } },
+    { type: 'External', external: { metricName: 'lag', currentValue: '8', currentAverageValue: '2' } },
+  ];
+  const sent = { ...created, status: { currentReplicas: 1, desiredReplicas: 2, currentMetrics } };
+  const shown = succeeded(await admin.put(`${oldPath}/web/status`, sent));
+  const stored = await admin.read(`${newPath}/web`);
+  const translation = translationFor(retired, 'status');
+  t.deepEqual(translation.toClient(stored).status, shown.status);
+  t.deepEqual(translation.toServer(shown, stored).status, stored.status);
+});
+
+test('EndpointSlice: topology that an old server stored is shown as 1.21 shows it, and is no edit', async (t) => {
+  const { admin, retired, translation, oldPath, newPath } = await setUp(
+    retiredKind('discovery.k8s.io/v1beta1', 'EndpointSlice'),
+  );
+  const topology = { 'kubernetes.io/hostname': 'host', 'topology.kubernetes.io/zone': 'z', rack: 'r' };
+  const endpoints = [
+    { addresses: ['10.0.0.1'], topology },
+    { addresses: ['10.0.0.2'], topology, nodeName: 'node' },
+  ];
+  const shown = await admin.create(
+    oldPath,
+    named(retired, retired.apiVersion, { addressType: 'IPv4', endpoints }, 'web'),
+  );
+  const stored = await admin.read(`${newPath}/web`);
+  t.deepEqual(content(translation.toClient(stored)), content(shown));
+  t.deepEqual(translation.toServer(translation.toClient(stored), stored), stored);
+});
+
+test('on 1.21, where extensions/v1beta1 has only Ingress left, only the other kinds are translated', async (t) => {
+  const cluster = await servers['1.21']();
+  const old = (await startProxy(cluster)).admin.with({ userAgent: userAgentOf('1.9') });
+  const namespace = await cluster.namespace();
+  const versionWritten = async (kind: string) => {
+    const retired = retiredKind('extensions/v1beta1', kind);
+    await old.create(
+      collectionOf(retired, retired.apiVersion, namespace),
+      named(retired, retired.apiVersion, oldSamples(retired, namespace)[0], 'web'),
+    );
+    const { metadata } = await cluster.admin.read(`${collectionOf(retired, retired.successor!, namespace)}/web`);
+    return metadata.managedFields[0].apiVersion;
+  };
+  t.is(await versionWritten('Ingress'), 'extensions/v1beta1');
+  t.is(await versionWritten('Deployment'), 'apps/v1');
+  t.is((await old.read('/apis/extensions/v1beta1/podsecuritypolicies')).apiVersion, 'extensions/v1beta1');
+
+  const own = (await cluster.admin.read('/apis/extensions/v1beta1')).resources;
+  const { resources } = await old.read('/apis/extensions/v1beta1');
+  t.deepEqual(resources.slice(0, own.length), own);
+  const added = resources.slice(own.length).map(({ name }: any) => name);
+  t.deepEqual([added.includes('deployments'), added.includes('ingresses')], [true, false]);
+});

@@ -1,0 +1,340 @@
+/** Retired versions through the proxy, on a server that has none of them. */
+import { decodeProtobuf, encodeProtobuf } from '../../src/codec/protobuf/object.ts';
+import { decodeWatchEvent } from '../../src/codec/protobuf/watch.ts';
+import type { RetiredKind } from '../../src/rules/retired/table.ts';
+import { userAgentOf } from '../support/agents.ts';
+import {
+  JSON_PATCH,
+  MERGE_PATCH,
+  ownCluster,
+  PROTOBUF,
+  STRATEGIC_PATCH,
+  succeeded,
+  test,
+  uniqueName,
+} from '../support/cluster.ts';
+import type { Client } from '../support/cluster.ts';
+import { startProxy } from '../support/proxy.ts';
+import {
+  collectionOf,
+  isReview,
+  named,
+  oldSamples,
+  selector,
+  template,
+  TRANSLATED,
+} from '../support/retired-samples.ts';
+import { eventually, lazily } from '../support/wait.ts';
+
+const EXTENSIONS = 'extensions/v1beta1';
+
+// Its own server, because an APIService changes discovery for everyone.
+const running = lazily(async () => {
+  const cluster = await ownCluster({ audit: false });
+  return { cluster, proxy: await startProxy(cluster) };
+});
+
+async function setUp(release = 15) {
+  const { cluster, proxy } = await running();
+  const namespace = await cluster.namespace();
+  const userAgent = userAgentOf(`1.${release}`);
+  const path = (apiVersion: string, rest: string) =>
+    `/${apiVersion === 'v1' ? 'api' : 'apis'}/${apiVersion}/namespaces/${namespace}/${rest}`;
+  return { cluster, proxy, namespace, path, userAgent, admin: cluster.admin, old: proxy.admin.with({ userAgent }) };
+}
+
+/** A client that speaks one encoding, and gives and takes plain objects. */
+function speaking(encoding: string, client: Client, release: number) {
+  const isProtobuf = encoding === 'protobuf';
+  const options = isProtobuf ? { accept: PROTOBUF, contentType: PROTOBUF } : {};
+  return {
+    async send(method: string, path: string, body?: any, contentType?: string): Promise<any> {
+      const payload = isProtobuf && body && !contentType ? encodeProtobuf(body, release) : body;
+      const reply = await client.request(method, path, payload, { ...options, ...(contentType && { contentType }) });
+      const json = isProtobuf && reply.status < 300 ? decodeProtobuf(reply.bytes, release) : reply.json;
+      return succeeded({ ...reply, json });
+    },
+    async firstEvent(path: string): Promise<any> {
+      if (!isProtobuf) {
+        const watch = await client.watch(path);
+        return watch.next().finally(() => watch.close());
+      }
+      let bytes = Buffer.alloc(0);
+      for await (const chunk of await client.open('GET', path, undefined, options)) {
+        bytes = Buffer.concat([bytes, chunk]);
+        if (bytes.length >= 4 && bytes.length >= 4 + bytes.readUInt32BE()) break;
+      }
+      const { type, object } = decodeWatchEvent(bytes.subarray(4, 4 + bytes.readUInt32BE()));
+      return { type, object: decodeProtobuf(object, release) };
+    },
+  };
+}
+
+/** An object's own fields, without those that the server's controllers and bookkeeping change. */
+function body({ apiVersion: _version, kind: _kind, metadata: _metadata, status: _status, ...rest }: any) {
+  return rest;
+}
+
+async function everyVerb(t: any, retired: RetiredKind, encoding: string) {
+  const { apiVersion, successor, kind, last } = retired;
+  const { admin, old, namespace } = await setUp(last);
+  const { send, firstEvent } = speaking(encoding, old, last);
+  const collection = collectionOf(retired, apiVersion, namespace);
+  const object = named(retired, apiVersion, oldSamples(retired, namespace)[0], uniqueName());
+  t.is((await admin.post(collection, object)).status, 404);
+  const created = await send('POST', collection, object);
+  t.like(created, { apiVersion, kind, ...(isReview(retired) && { spec: object.spec }) });
+  if (isReview(retired)) {
+    if (kind.endsWith('AccessReview')) t.true(created.status.allowed);
+    return;
+  }
+
+  const { name } = created.metadata;
+  const path = `${collection}/${name}`;
+  const read = () => admin.read(`${collectionOf(retired, successor!, namespace)}/${name}`);
+  const stored = await read();
+  const byName = `fieldSelector=metadata.name%3D${name}`;
+  const list = await send('GET', `${collection}?${byName}`);
+  t.like(list, { apiVersion, kind: `${kind}List` });
+  t.deepEqual(list.items.map(body), [body(created)]);
+  for (const watched of [`${collection}?watch=1&${byName}`, path.replace(apiVersion, `${apiVersion}/watch`)]) {
+    const event = await firstEvent(watched);
+    t.like(event, { type: 'ADDED', object: { apiVersion, kind } });
+    t.deepEqual(body(event.object), body(created));
+  }
+
+  const shown = await send('GET', path);
+  const labels = { ...shown.metadata.labels, put: name };
+  // The server writes an APIService's status by itself, at a moment of its own.
+  const resourceVersion =
+    kind === 'APIService' ? (await settled(read)).metadata.resourceVersion : shown.metadata.resourceVersion;
+  await send('PUT', path, { ...shown, metadata: { ...shown.metadata, labels, resourceVersion } });
+  await send('PATCH', path, { metadata: { labels: { merge: 'y' } } }, MERGE_PATCH);
+  await send('PATCH', path, { metadata: { labels: { strategic: 'y' } } }, STRATEGIC_PATCH);
+  const patched = await send('PATCH', path, [{ op: 'add', path: '/metadata/labels/json', value: 'y' }], JSON_PATCH);
+  t.is(patched.apiVersion, apiVersion);
+  const edited = await read();
+  t.deepEqual(edited.metadata.labels, { ...labels, merge: 'y', strategic: 'y', json: 'y' });
+  t.deepEqual(body(edited), body(stored));
+  t.deepEqual(edited.metadata.annotations, stored.metadata.annotations);
+
+  await send('DELETE', path, { apiVersion, kind: 'DeleteOptions', propagationPolicy: 'Background' });
+  await t.throwsAsync(read, { message: /404/ });
+  await send('POST', collection, object);
+  await send('DELETE', `${collection}?${byName}`);
+  // No garbage collector runs, so an orphaned object stays, with the finalizer that says so.
+  if (retired.orphans) t.deepEqual((await read()).metadata.finalizers, ['orphan']);
+  else await t.throwsAsync(read, { message: /404/ });
+}
+
+function settled(read: () => Promise<any>) {
+  return eventually('the status is written', async () => {
+    const object = await read();
+    return object.status?.conditions && object;
+  });
+}
+
+for (const encoding of ['JSON', 'protobuf']) {
+  for (const retired of TRANSLATED) {
+    test.serial(`${retired.apiVersion} ${retired.kind}: every verb, in ${encoding}`, (t) =>
+      everyVerb(t, retired, encoding),
+    );
+  }
+
+  test(`/scale and /status work, and keep what the client cannot see, in ${encoding}`, async (t) => {
+    const { admin, old, path } = await setUp(9);
+    const { send } = speaking(encoding, old, 9);
+    const pod = { ...template, spec: { ...template.spec, hostUsers: false } };
+    const before = await admin.create(path('apps/v1', 'deployments'), {
+      metadata: { name: 'web' },
+      spec: { selector, template: pod },
+    });
+    const web = path(EXTENSIONS, 'deployments/web');
+
+    const scale = await send('GET', `${web}/scale`);
+    t.like(scale, {
+      apiVersion: EXTENSIONS,
+      kind: 'Scale',
+      status: { selector: { app: 'web' }, targetSelector: 'app=web' },
+    });
+    t.is((await send('PUT', `${web}/scale`, { ...scale, spec: { replicas: 3 } })).spec.replicas, 3);
+    t.is((await send('PATCH', `${web}/scale`, { spec: { replicas: 4 } }, MERGE_PATCH)).spec.replicas, 4);
+
+    const shown = await send('GET', web);
+    delete shown.spec.template.spec.hostUsers;
+    const rolledBack = { ...shown.spec, rollbackTo: { revision: 1 } };
+    const { metadata } = await send('PUT', `${web}/status`, { ...shown, spec: rolledBack, status: { replicas: 2 } });
+    await send('PUT', web, { ...shown, metadata, spec: { ...shown.spec, paused: true } });
+    const after = await admin.read(path('apps/v1', 'deployments/web'));
+    t.deepEqual(after.spec, { ...before.spec, replicas: 4, paused: true });
+    t.deepEqual([after.status, after.metadata.labels], [{ replicas: 2 }, undefined]);
+  });
+
+  test(`an owner is stored in the version that the server has, and shown in the old one, in ${encoding}`, async (t) => {
+    const { admin, old, path } = await setUp(9);
+    const { send } = speaking(encoding, old, 9);
+    const owner = (apiVersion: string, name: string) => ({ apiVersion, kind: 'ReplicaSet', name, uid: name });
+    const stored = async () => (await admin.read(path('v1', 'configmaps/a'))).metadata.ownerReferences;
+    const metadata = { name: 'a', ownerReferences: [owner(EXTENSIONS, 'one')] };
+    const created = await send('POST', path('v1', 'configmaps'), { apiVersion: 'v1', kind: 'ConfigMap', metadata });
+    t.like(created, { metadata });
+    const unchanged = await send('PUT', path('v1', 'configmaps/a'), created);
+    t.is(unchanged.metadata.resourceVersion, created.metadata.resourceVersion);
+    await send(
+      'PATCH',
+      path('v1', 'configmaps/a'),
+      { metadata: { ownerReferences: [owner(EXTENSIONS, 'two')] } },
+      STRATEGIC_PATCH,
+    );
+    t.deepEqual(await stored(), [owner('apps/v1', 'two'), owner('apps/v1', 'one')]);
+  });
+
+  test(`a policy/v1beta1 Eviction evicts, in ${encoding}`, async (t) => {
+    const { admin, old, path } = await setUp();
+    await admin.create(path('v1', 'pods'), { metadata: { name: 'web' }, spec: template.spec });
+    const eviction = { apiVersion: 'policy/v1beta1', kind: 'Eviction', metadata: { name: 'web' } };
+    await speaking(encoding, old, 15).send('POST', path('v1', 'pods/web/eviction'), eviction);
+    t.is((await admin.get(path('v1', 'pods/web'))).status, 404);
+  });
+}
+
+test("an old client's edit of an Ingress keeps its class and path types", async (t) => {
+  const { admin, old, path } = await setUp();
+  const route = (at: string, pathType: string, number: number) => ({
+    path: at,
+    pathType,
+    backend: { service: { name: 'web', port: { number } } },
+  });
+  const spec = (port: number) => ({
+    ingressClassName: 'edge',
+    rules: [{ http: { paths: [route('/a', 'Exact', 80), route('/b', 'Prefix', port)] } }],
+  });
+  await admin.create(path('networking.k8s.io/v1', 'ingresses'), { metadata: { name: 'web' }, spec: spec(81) });
+  const oldRoute = (at: string, servicePort: number) => ({ path: at, backend: { serviceName: 'web', servicePort } });
+  const oldSpec = (port: number) => ({ rules: [{ http: { paths: [oldRoute('/a', 80), oldRoute('/b', port)] } }] });
+  const stored = async () => (await admin.read(path('networking.k8s.io/v1', 'ingresses/web'))).spec;
+  succeeded(await old.put(path(EXTENSIONS, 'ingresses/web'), { metadata: { name: 'web' }, spec: oldSpec(82) }));
+  t.deepEqual(await stored(), spec(82));
+  await old.change(path(EXTENSIONS, 'ingresses/web'), { spec: oldSpec(83) });
+  t.deepEqual(await stored(), spec(83));
+});
+
+test('a PUT creates a Lease that does not exist, as it did in v1beta1', async (t) => {
+  const { old, path } = await setUp();
+  const reply = await old.put(path('coordination.k8s.io/v1beta1', 'leases/a'), { metadata: { name: 'a' }, spec: {} });
+  t.like(reply, { status: 201, json: { apiVersion: 'coordination.k8s.io/v1beta1' } });
+});
+
+test('a DELETE that is a dry run stays one', async (t) => {
+  const { admin, old, path } = await setUp();
+  const { metadata } = await old.create(path(EXTENSIONS, 'deployments'), {
+    metadata: { name: 'web' },
+    spec: { template },
+  });
+  succeeded(await old.delete(path(EXTENSIONS, 'deployments/web?dryRun=All')));
+  t.is((await admin.read(path('apps/v1', 'deployments/web'))).metadata.resourceVersion, metadata.resourceVersion);
+});
+
+test('server-side apply is translated only where nothing but the version differs', async (t) => {
+  const { old, path } = await setUp(21);
+  const apply = (apiVersion: string, kind: string, resource: string, spec: object) =>
+    old.patch(
+      path(apiVersion, `${resource}/a?fieldManager=old`),
+      { apiVersion, kind, metadata: { name: 'a' }, spec },
+      { contentType: 'application/apply-patch+yaml' },
+    );
+  const lease = await apply('coordination.k8s.io/v1beta1', 'Lease', 'leases', { holderIdentity: 'a' });
+  t.like(lease, { status: 201, json: { apiVersion: 'coordination.k8s.io/v1beta1' } });
+  const budget = await apply('policy/v1beta1', 'PodDisruptionBudget', 'poddisruptionbudgets', { selector: {} });
+  t.regex(budget.json.message, /^kube-skew-proxy: .*apply/);
+});
+
+test('a role that names only the old group is told to name the new one', async (t) => {
+  const { cluster, proxy, path, userAgent } = await setUp();
+  const rule = { verbs: ['list', 'create', 'update'], resources: ['deployments'] };
+  const user = await cluster.user([{ ...rule, apiGroups: ['extensions'] }]);
+  const old = proxy.client({ ...user, userAgent });
+  const web = { metadata: { name: 'web' }, spec: { template } };
+  const collection = path(EXTENSIONS, 'deployments');
+  for (const reply of [
+    await old.get(collection),
+    await old.post(collection, web),
+    await old.put(`${collection}/web`, web),
+  ]) {
+    t.is(reply.status, 403);
+    t.regex(reply.json.message, /must name "apps" in apiGroups, not only "extensions"/);
+  }
+  await cluster.grant(user.name, [{ ...rule, apiGroups: ['apps'] }]);
+  t.is((await old.post(collection, web)).status, 201);
+  t.is((await old.put(`${collection}/web`, web)).status, 200);
+});
+
+test('what has no faithful translation says so, and what to do', async (t) => {
+  const { old, path } = await setUp();
+  const web = { metadata: { name: 'web' }, spec: { template } };
+  await old.create(path(EXTENSIONS, 'deployments'), web);
+  const cases = [
+    [await old.get('/apis/policy/v1beta1/podsecuritypolicies'), 404, /Pod Security Admission/],
+    [await old.get(`/apis/${EXTENSIONS}/podsecuritypolicies`), 404, /Pod Security Admission/],
+    [
+      await old.post('/apis/apiextensions.k8s.io/v1beta1/customresourcedefinitions', {}),
+      404,
+      /Install the definition as v1/,
+    ],
+    [await old.post(path(EXTENSIONS, 'deployments/web/rollback'), { name: 'web' }), 400, /rollout undo/],
+    [await old.patch(path(EXTENSIONS, 'deployments/web'), { spec: { rollbackTo: {} } }), 422, /rollout undo/],
+    [
+      await old.patch(path(EXTENSIONS, 'deployments/web'), { spec: { selector: { matchLabels: { b: 'c' } } } }),
+      422,
+      /from apps\/v1, whose/,
+    ],
+  ] as const;
+  for (const [reply, code, message] of cases) {
+    t.like(reply, { status: code, json: { kind: 'Status', code } });
+    t.regex(reply.json.message, message);
+  }
+});
+
+test("discovery has the client's retired versions after the server's own", async (t) => {
+  const { admin, old } = await setUp(9);
+  const own = (await admin.read('/apis')).groups;
+  const { groups } = await old.read('/apis');
+  const preferred = (list: any[]) => list.map((group) => group.preferredVersion.groupVersion);
+  t.deepEqual(preferred(groups), [...preferred(own), EXTENSIONS]);
+  const apps = await old.read('/apis/apps');
+  t.deepEqual(
+    apps.versions.map(({ version }: any) => version),
+    ['v1', 'v1beta2', 'v1beta1'],
+  );
+  t.deepEqual(groups.find(({ name }: any) => name === 'apps').versions, apps.versions);
+  t.like(await old.read('/apis/extensions'), { kind: 'APIGroup', name: 'extensions' });
+
+  const { resources } = await old.read(`/apis/${EXTENSIONS}?timeout=32s`);
+  const names = resources.map(({ name }: any) => name).filter((name: string) => !name.includes('/'));
+  t.deepEqual(names, ['deployments', 'replicasets', 'daemonsets', 'ingresses', 'networkpolicies']);
+  t.like(
+    resources.find(({ name }: any) => name === 'deployments/scale'),
+    { group: 'extensions', version: 'v1beta1' },
+  );
+  t.is((await old.get('/apis/coordination.k8s.io/v1beta1')).status, 404);
+});
+
+test('a current, later or unidentified client, and one that may not ask, see nothing new', async (t) => {
+  const { cluster, proxy, path, old, userAgent } = await setUp();
+  const paths = ['/apis', '/apis/apps', `/apis/${EXTENSIONS}`, path(EXTENSIONS, 'deployments')];
+  for (const target of paths) succeeded(await old.get(target));
+  const callers = [
+    ...[userAgentOf('1.34'), userAgentOf('1.27'), 'operator/v0.0.0'].map((agent) => ({
+      ...cluster.adminUser,
+      userAgent: agent,
+    })),
+    { token: 'wrong', userAgent },
+  ];
+  for (const caller of callers) {
+    for (const target of paths) {
+      const { status, text } = await cluster.client(caller).get(target);
+      t.like(await proxy.client(caller).get(target), { status, text }, `${caller.userAgent} ${target}`);
+    }
+  }
+  for (const target of paths) t.is((await proxy.client({ userAgent }).get(target)).status, 403);
+});

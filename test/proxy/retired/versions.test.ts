@@ -1,0 +1,77 @@
+/** What a real server cannot be made to do on demand: fail its discovery, or change between two requests. */
+import test from 'ava';
+import { Readable } from 'node:stream';
+import { pino } from 'pino';
+import { parseApiRequest } from '../../../src/api/request.ts';
+import { RetiredVersions } from '../../../src/proxy/retired/versions.ts';
+
+const OLD = '/apis/coordination.k8s.io/v1beta1';
+const NEW = '/apis/coordination.k8s.io/v1';
+const client: any = { name: 'kubelet', release: 15 };
+const identity = { credentials: 'none', headers: { authorization: 'Bearer caller' } } as const;
+
+function setUp() {
+  const server = { release: 34, now: 0, statuses: { [NEW]: 200 } as Record<string, number>, asked: [] as any[] };
+  const send = async (request: any) => {
+    server.asked.push(request);
+    const body = Readable.from([Buffer.from(JSON.stringify({ resources: [{ name: 'leases' }] }))]);
+    return { status: server.statuses[request.target] ?? 404, headers: {}, body };
+  };
+  const versions = new RetiredVersions(
+    Object.assign(server, { send }) as any,
+    pino({ enabled: false }),
+    () => server.now,
+  );
+  const translate = () => versions.translate(parseApiRequest('GET', `${OLD}/leases`)!, client, identity);
+  return { server, versions, translate };
+}
+
+test('the server is asked as the caller, and once', async (t) => {
+  const { server, translate } = setUp();
+  t.is((await translate())?.target.version, 'v1');
+  t.is((await translate())?.target.version, 'v1');
+  t.deepEqual(
+    server.asked.map((request) => [request.target, request.identity]),
+    [
+      [OLD, identity],
+      [NEW, identity],
+    ],
+  );
+});
+
+for (const [what, change] of Object.entries({ 'an upgrade': { release: 35 }, 'a minute': { now: 60_000 } })) {
+  test(`the answer is forgotten after ${what}`, async (t) => {
+    const { server, translate } = setUp();
+    server.statuses[OLD] = 200;
+    t.is(await translate(), undefined);
+    server.statuses[OLD] = 404;
+    t.is(await translate(), undefined);
+    Object.assign(server, change);
+    t.truthy(await translate());
+  });
+}
+
+for (const status of [401, 403]) {
+  test(`a caller's ${status} passes its request on, and is not remembered`, async (t) => {
+    const { server, translate } = setUp();
+    server.statuses[OLD] = status;
+    t.is(await translate(), undefined);
+    server.statuses[OLD] = 404;
+    t.truthy(await translate());
+  });
+}
+
+test('a failed lookup is a 503, never a 404 and never "gone"', async (t) => {
+  const { server, translate } = setUp();
+  server.statuses[OLD] = 500;
+  await t.throwsAsync(translate, { code: 503, message: /status 500/ });
+  server.statuses[OLD] = 200;
+  t.is(await translate(), undefined);
+});
+
+test('nothing is translated or announced when the successor is switched off', async (t) => {
+  const { server, versions, translate } = setUp();
+  server.statuses[NEW] = 404;
+  t.is(await translate(), undefined);
+  t.is(await versions.discover({ method: 'GET', target: OLD, headers: {}, identity }, client), undefined);
+});
