@@ -17,9 +17,6 @@ import { fixedSource, type Source } from './source.ts';
 import { DEFAULT_TIMING, Silence, type Timing } from './timing.ts';
 import type { Identity, Upstream } from './upstream.ts';
 
-/** The longest that a server which does not answer holds up the start. */
-const FIRST_PROBE_MS = 3000;
-
 export interface UpstreamOptions {
   readonly access: Access;
   /** In order of preference. The default is the server that `access` names. */
@@ -82,7 +79,7 @@ export async function connectUpstream(options: UpstreamOptions): Promise<Upstrea
   const monitors = endpoints.map((endpoint) => monitor(endpoint, servers, () => learn()));
   await Promise.race([
     Promise.all(monitors.map(({ first }) => first)),
-    delay(FIRST_PROBE_MS, undefined, { ref: false }),
+    delay(timing.startTimeout, undefined, { ref: false }),
   ]);
 
   return {

@@ -1,5 +1,7 @@
 /** In milliseconds. A stall is noticed within `probeInterval + 3 * patience`. */
 export interface Timing {
+  /** The longest that a server which does not answer holds up the start. */
+  readonly startTimeout: number;
   /** Between two probes of a healthy server, and two pings of an HTTP/2 connection. */
   readonly probeInterval: number;
   /** Between two probes of a server that is in trouble. */
@@ -13,6 +15,7 @@ export interface Timing {
 }
 
 export const DEFAULT_TIMING: Timing = {
+  startTimeout: 3000,
   probeInterval: 10_000,
   recheckInterval: 1000,
   // Twice this outlasts the 15 s that a request can wait in a busy server's queues, so overload is not taken for a stall.
