@@ -66,8 +66,9 @@ function explainObject(object: ObjectSource, { release, customTypes }: Client): 
       const inMetadata = path[0] === 'metadata' && release !== undefined;
       return [path, inMetadata ? historyOf(metadataType, path.slice(1), hidden, release) : "not in the client's CRD"];
     });
-    const note = '  This is no built-in kind, and no rule gives its CRD, so only its metadata was checked.';
-    return [...table(title, rows), ...(type === undefined ? [note] : [])];
+    if (type !== undefined) return table(title, rows);
+    const note = 'not a built-in kind, and no rule gives its CRD, so only its metadata was checked';
+    return rows.length === 0 ? [`${title}: ${note}`] : [...table(title, rows), `  (${note})`];
   }
 
   const knowledge = release === undefined ? undefined : builtInKnowledge(object, object, release, NEWEST_RELEASE);

@@ -25,7 +25,9 @@ export function inspect(binary: string): Promise<number> {
     const found = kubernetesModules(info.modules);
     const [best] = found;
     if (best === undefined) {
-      throw new InputError([{ file: binary, cause: `is a Go program with no Kubernetes library among its modules` }]);
+      throw new InputError([
+        { file: binary, cause: `is a Go program with neither k8s.io/api nor k8s.io/client-go among its modules` },
+      ]);
     }
     if (best.release === undefined) throw refusal(`has ${describe(best.module)}, which names no release`);
 

@@ -12,7 +12,7 @@ export interface ModuleRelease {
 }
 
 /** Best witness first: k8s.io/api holds the very types that decide which fields survive. */
-const WITNESSES = ['k8s.io/api', 'k8s.io/client-go', 'k8s.io/kubernetes', 'k8s.io/apimachinery'];
+const WITNESSES = ['k8s.io/api', 'k8s.io/client-go', 'k8s.io/kubernetes'];
 
 /** The types of a release stop changing at its code freeze, about this long before it is out. */
 const FREEZE_MS = 30 * 24 * 3600 * 1000;
