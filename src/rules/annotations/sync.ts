@@ -89,8 +89,8 @@ function synchronise(write: Write, path: readonly string[], groups: readonly Bui
   for (const group of groups) {
     const id = group.keys.find((key) => record?.has(key)) ?? group.keys.at(-1) ?? '';
     const entry = record?.get(id);
-    const isCopy = write.current === undefined && describes(entry, group, after);
-    const settled = settle(group, { ...write, before: isCopy ? after : before, after, entry, declares });
+    const origin = write.current === undefined ? copiedFrom(entry, after) : before;
+    const settled = settle(group, { ...write, before: origin, after, entry, declares });
     for (const key of group.keys) result = withAnnotation(result, path, key, settled?.value);
     // A server that rebuilds the keys keeps them equal itself, and a record in a pod template would start a rollout.
     if (settled?.entry !== undefined && group.deletedByServersFrom === undefined) record?.set(id, settled.entry);
@@ -99,8 +99,12 @@ function synchronise(write: Write, path: readonly string[], groups: readonly Bui
   return withAnnotation(result, path, RECORD_KEY, text);
 }
 
-function describes(entry: Entry | undefined, { keys }: AnnotationGroup, annotations: JsonObject): boolean {
-  return keys.every((key) => digestOf(stringAt(annotations, key) ?? '') === entry?.digest);
+/** The annotations of a new object that still hold the value in the record that it brought: those were not edited. */
+function copiedFrom(entry: Entry | undefined, annotations: JsonObject): JsonObject {
+  if (entry === undefined) return {};
+  return Object.fromEntries(
+    Object.entries(annotations).filter(([, value]) => typeof value === 'string' && digestOf(value) === entry.digest),
+  );
 }
 
 function withoutOrphans(record: SyncRecord, annotations: JsonObject): SyncRecord {
