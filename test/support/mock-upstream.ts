@@ -4,7 +4,6 @@ import http from 'node:http';
 import http2 from 'node:http2';
 import https from 'node:https';
 import { connect, type AddressInfo, type Socket } from 'node:net';
-import { buffer } from 'node:stream/consumers';
 import type { TLSSocket } from 'node:tls';
 
 import type { ExecutionContext } from 'ava';
@@ -59,7 +58,7 @@ export async function startMock(t: ExecutionContext, { protocol = 'h2', serving,
   const health = { version: 'v1.34.3', status: 200, ready: 200, onlyFor: undefined as string | undefined };
   let open = 0;
 
-  async function listener(request: any, response: any) {
+  function listener(request: any, response: any) {
     if (/\/(version|readyz)$/.test(request.url)) {
       const refused = health.onlyFor !== undefined && request.headers.authorization !== health.onlyFor;
       response.statusCode = refused ? 401 : request.url.endsWith('readyz') ? health.ready : health.status;
@@ -70,8 +69,11 @@ export async function startMock(t: ExecutionContext, { protocol = 'h2', serving,
     open++;
     response.on('close', () => open--);
     if (handle) return handle(request, response);
-    const body = (await buffer(request)).toString();
-    response.writeHead(200, { 'content-type': 'application/json' }).end(JSON.stringify({ ...record, body }));
+    let body = '';
+    request.on('data', (chunk: Buffer) => (body += chunk.toString()));
+    request.on('end', () =>
+      response.writeHead(200, { 'content-type': 'application/json' }).end(JSON.stringify({ ...record, body })),
+    );
   }
 
   const server =

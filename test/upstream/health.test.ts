@@ -17,7 +17,7 @@ async function behindNetwork(t, protocol: 'h2' | 'https') {
   const handle = ({ url }, response) => (url === WATCH ? response.flushHeaders() : url === PODS && response.end('{}'));
   const mock = await startMock(t, { protocol, handle });
   const network = await startNetwork(mock);
-  t.teardown(network.stop);
+  t.teardown(() => network.stop());
   return { mock, network, ...(await startFront(t, network, { timing: IMPATIENT })) };
 }
 

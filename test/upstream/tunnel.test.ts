@@ -47,7 +47,7 @@ for (const side of ['caller', 'server']) {
       upgrade: (request, socket) => shout(request, (far = socket)),
     });
     const network = await startNetwork(mock);
-    t.teardown(network.stop);
+    t.teardown(() => network.stop());
     const caller = rawConnection(t, (await startFront(t, network)).port, asking());
     await caller.received('hello');
     if (side === 'caller') caller.socket.resetAndDestroy();

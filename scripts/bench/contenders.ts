@@ -1,0 +1,77 @@
+/** The proxies under test. Each listens for plain HTTP on loopback, and reaches the server over TLS. */
+import { existsSync, writeFileSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+
+import { CURRENT_VERSION, findBinary } from '../cluster/binaries.ts';
+import { Client } from '../cluster/client.ts';
+import type { Endpoint } from '../cluster/kubeconfig.ts';
+import { freePort } from '../cluster/ports.ts';
+import { scratchDirectory, startProcess } from '../cluster/process.ts';
+import { startProxyProcess, type ProxyProcess } from '../cluster/proxy-process.ts';
+import { Caller } from './caller.ts';
+import type { Bench } from './figure.ts';
+
+export interface Contender extends Endpoint {
+  readonly pid: number;
+}
+
+/** With its defaults, and metrics on. */
+export async function startOurs(
+  bench: Bench,
+  to: Endpoint = bench.cluster,
+  port = 0,
+): Promise<ProxyProcess & Contender> {
+  const options = { args: ['--listen', `http://127.0.0.1:${port}`], credentials: bench.cluster.adminUser };
+  const proxy = bench.keep(await startProxyProcess(to, options));
+  return { ...proxy, pid: proxy.process.pid };
+}
+
+/** Calls with the administrator's token. */
+export function callerOf({ cluster, keep }: Bench, to: Endpoint, userAgent: string): Caller {
+  return keep(new Caller(to, cluster.adminUser.token, userAgent));
+}
+
+async function listening({ keep }: Bench, port: number, command: string, args: string[]): Promise<Contender> {
+  const child = keep(startProcess(command, args));
+  const url = `http://127.0.0.1:${port}`;
+  await child.until('it listens', () => new Client({ url }).get('/version'));
+  return { url, pid: child.pid };
+}
+
+export async function startKubectlProxy(bench: Bench): Promise<Contender> {
+  const port = await freePort();
+  const args = [
+    'proxy',
+    '--address=127.0.0.1',
+    `--port=${port}`,
+    `--kubeconfig=${bench.cluster.file('admin.kubeconfig')}`,
+  ];
+  return listening(bench, port, await findBinary(`kubectl ${CURRENT_VERSION}`), args);
+}
+
+/** The program in `$NGINX`, or `nginx` on the path. Nothing if there is none. */
+export async function startNginx(bench: Bench): Promise<Contender | undefined> {
+  const folders = [...(process.env['PATH'] ?? '').split(delimiter), '/usr/sbin'];
+  const binary =
+    process.env['NGINX'] ?? folders.map((folder) => join(folder, 'nginx')).find((path) => existsSync(path));
+  if (!binary) return undefined;
+  const scratch = scratchDirectory();
+  bench.keep({ stop: () => scratch.remove() });
+  const port = await freePort();
+  const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(
+    (use) => `${use}_temp_path ${scratch.path};`,
+  );
+  const configuration = `
+    daemon off; master_process off; pid ${scratch.path}/pid; events {}
+    http {
+      access_log off; keepalive_requests 1000000; ${temporary.join(' ')}
+      upstream api { server ${new URL(bench.cluster.url).host}; keepalive 32; keepalive_requests 1000000; }
+      server {
+        listen 127.0.0.1:${port};
+        location / { proxy_pass https://api; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_buffering off; }
+      }
+    }`;
+  const file = join(scratch.path, 'nginx.conf');
+  writeFileSync(file, configuration);
+  return listening(bench, port, binary, ['-e', 'stderr', '-p', scratch.path, '-c', file]);
+}
