@@ -34,8 +34,7 @@ export function fieldAppearance(struct: JsonObject, key: string, knowledge: Know
   const member = memberOf(knowledge, key);
   if (value === undefined || value === null || member === undefined || !fits(value, member.known.type))
     return undefined;
-  if (equal(value, member.served?.default ?? member.known.default ?? entryOf(TABLES.keyDefaults, key)))
-    return undefined;
+  if (equal(value, member.served?.default ?? member.known.default ?? entryOf(TABLES.defaults, key))) return undefined;
   const seen = appearance(value, member.knowledge);
   // `podSelector: {}` means something. A CRD does not say which of its client's fields are pointers.
   const zeroCounts = member.known.pointer && isBuiltIn(knowledge.known);

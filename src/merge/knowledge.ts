@@ -97,6 +97,11 @@ export function elementOf(knowledge: Knowledge): Knowledge {
   return narrow(knowledge, elementType(knowledge.known), elementType(knowledge.served));
 }
 
+/** Whether a list in this place has items that could hold an unknown field. */
+export function hasItemsWithFields({ known }: Knowledge): boolean {
+  return known.is !== 'map' && elementType(known).is !== 'scalar';
+}
+
 /** Follows field names, map keys and list indexes. Nothing if the path leaves what the client knows. */
 export function knowledgeAt(knowledge: Knowledge, path: readonly string[]): Knowledge | undefined {
   let found: Knowledge | undefined = knowledge;
@@ -168,6 +173,8 @@ function narrow({ release, open }: Knowledge, known: Type, served: Type | undefi
 
 function elementType(type: Type): Type {
   if (type.is === 'list') return type.item;
+  // The `items` of a JSON schema is one schema or a list of them.
+  if (type.is === 'struct' && type.or === 'list') return type;
   return type.is === 'map' ? type.value : ANY;
 }
 

@@ -3,7 +3,7 @@
 import { isObject, type Json, type JsonObject, own } from '../api/json.ts';
 import { stringifyJson } from '../codec/json.ts';
 import { appearance, fieldAppearance, fingerprint } from './appearance.ts';
-import { elementOf, type Knowledge, memberOf } from './knowledge.ts';
+import { elementOf, isBuiltIn, type Knowledge, memberOf } from './knowledge.ts';
 import { unknownValues } from './project.ts';
 import { closestPairs, resembles, type Traits, traitsOf } from './resemblance.ts';
 import { entryOf, TABLES, typeName } from './tables.ts';
@@ -107,7 +107,6 @@ function matchClosest(pool: Pool): void {
 
 /** The last resort in a list with no key. What is left over on both sides may be edits, or deletions and additions. */
 function matchEdited(pool: Pool): void {
-  if (unsettled(pool).stored.every((item) => item.hidden === '')) return;
   matchClosest(pool);
   const { stored, sent } = unsettled(pool);
   if (sent.length === 0) return;
@@ -205,9 +204,11 @@ class Item {
     return fingerprint({ ...this.#fields, name: null }, this.#knowledge);
   }
 
-  /** Its unknown values as text. Empty if it has none. */
+  /** Its unknown values as text, but for those that the server would fill in again. Empty if nothing is at stake. */
   get hidden(): string {
+    const defaults = isBuiltIn(this.#knowledge.known) ? TABLES.defaults : {};
     this.#hidden ??= unknownValues(this.value, this.#knowledge)
+      .filter(([path, value]) => value !== entryOf(defaults, String(path.at(-1))))
       .map(([path, value]) => stringifyJson([...path, value]))
       .sort()
       .join();

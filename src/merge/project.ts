@@ -1,6 +1,14 @@
 import { isObject, type Json, type JsonObject, put, RawNumber } from '../api/json.ts';
 import type { Field, Type } from '../schema/types.ts';
-import { elementOf, isBuiltIn, isOutdatedManagedFields, type Knowledge, memberOf, servedField } from './knowledge.ts';
+import {
+  elementOf,
+  hasItemsWithFields,
+  isBuiltIn,
+  isOutdatedManagedFields,
+  type Knowledge,
+  memberOf,
+  servedField,
+} from './knowledge.ts';
 import { type Path, pathOf, type Trail } from './path.ts';
 
 type OnHidden = (trail: Trail, value: Json) => void;
@@ -25,10 +33,14 @@ export function unknownValues(value: Json, knowledge: Knowledge): [Path, Json][]
 export function fits(value: Json, type: Type): boolean {
   if (value === null) return true;
   if (type.is === 'list') return Array.isArray(value);
+  if (type.is === 'struct' && type.or !== undefined && !isObject(value)) {
+    return type.or === 'bool' ? typeof value === 'boolean' : Array.isArray(value);
+  }
   if (type.is !== 'scalar') return isObject(value);
   switch (type.name) {
     case 'any':
     case 'RawExtension':
+    case 'Fields':
     case 'FieldsV1':
       return true;
     case 'bool':
@@ -59,7 +71,7 @@ export function isBlank(value: Json, field: Field | undefined): boolean {
   if (type.is === 'struct' && isObject(value)) {
     return Object.entries(value).every(([key, child]) => isBlank(child, type.fields.get(key)));
   }
-  return isZero(value);
+  return isZero(value) || (value === '0' && type.is === 'scalar' && type.name === 'Quantity');
 }
 
 export function isZero(value: Json): boolean {
@@ -69,7 +81,7 @@ export function isZero(value: Json): boolean {
 
 function visible(value: Json, knowledge: Knowledge, trail: Trail | undefined, onHidden: OnHidden | undefined): Json {
   const { known } = knowledge;
-  if (known.is === 'list' && Array.isArray(value) && known.item.is !== 'scalar') {
+  if (Array.isArray(value) && hasItemsWithFields(knowledge)) {
     const element = elementOf(knowledge);
     const items = value.map((item, step) => visible(item, element, { parent: trail, step }, onHidden));
     return items.every((item, index) => item === value[index]) ? value : items;

@@ -20,6 +20,7 @@ import {
   becamePointer,
   canLose,
   elementOf,
+  hasItemsWithFields,
   isBuiltIn,
   isManagedFields,
   isOutdatedManagedFields,
@@ -90,11 +91,10 @@ function restoreValue(
   else if (stored !== undefined && walk.provenance?.wasRemoved(stored)) before = undefined;
   if (before === sent) return sent;
 
-  if (known.is === 'list') {
-    if (known.item.is === 'scalar' || !Array.isArray(sent)) return sent;
+  if (Array.isArray(sent) && hasItemsWithFields(knowledge)) {
     return restoreList(Array.isArray(before) ? before : [], sent, knowledge, at, walk);
   }
-  if (!isObject(sent)) return sent;
+  if (known.is === 'list' || !isObject(sent)) return sent;
   if (known.is === 'struct') return restoreStruct(isObject(before) ? before : undefined, sent, knowledge, at, walk);
   return known.value.is === 'scalar' ? sent : restoreMap(isObject(before) ? before : {}, sent, knowledge, at, walk);
 }

@@ -34,9 +34,9 @@ export function mergeOf(type: Type | undefined): ListType['merge'] {
   return type?.is === 'list' ? type.merge : undefined;
 }
 
-/** The one struct field in the API that is declared with the patch strategy `replace`. */
+/** Whether a struct's field has the patch strategy `replace`, as the selector of a disruption budget does. */
 export function isReplacedWhole(parent: Type | undefined, key: string): boolean {
-  return key === 'selector' && parent?.is === 'struct' && parent.name === 'policy/v1.PodDisruptionBudgetSpec';
+  return parent?.is === 'struct' && parent.fields.get(key)?.replace === true;
 }
 
 export function directiveOf(value: Json | undefined): Json | undefined {

@@ -27,8 +27,8 @@ type ByType<Entry> = Readonly<Record<string, Entry>>;
 
 /** What restore needs to know and the Go types do not say. */
 export interface Tables {
-  /** By field name. Old releases have these defaults but do not declare them. */
-  readonly keyDefaults: Readonly<Record<string, Json>>;
+  /** By field name. The server fills these in, though the Go types of some or all releases do not say so. */
+  readonly defaults: Readonly<Record<string, Json>>;
   /** Fields with so few possible values that sharing one does not make two items alike. */
   readonly vocabulary: readonly string[];
   /** The keys, as dotted paths, of items that controllers build afresh for each write. */
@@ -36,7 +36,7 @@ export interface Tables {
   readonly madeUp: ByType<MadeUp>;
   /** Fields whose value names the member of a union, as `type: RollingUpdate` names `rollingUpdate`. */
   readonly discriminators: readonly string[];
-  /** Fields that exclude each other without being a one-of in the schema. */
+  /** Fields that exclude each other, where the one-ofs of the schema do not tell the whole story. */
   readonly exclusive: ByType<readonly string[]>;
   readonly derived: ByType<Readonly<Record<string, Derivation>>>;
 }
