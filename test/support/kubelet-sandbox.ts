@@ -1,0 +1,65 @@
+/**
+ * The first process in a kubelet's namespaces: `kubelet-sandbox.ts DIRECTORY PORT [KUBELET FLAG...]`.
+ * It seals them, and only then starts the kubelet. With no kubelet, it shows whether they can be sealed here.
+ */
+import { execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { networkInterfaces } from 'node:os';
+import { relayTo } from './kubelet-relay.ts';
+
+/** A kubelet writes each of these that has another value, and will not start if it cannot. So it is shown these. */
+const EXPECTED_SYSCTLS = {
+  'vm/overcommit_memory': 1,
+  'vm/panic_on_oom': 0,
+  'kernel/panic': 10,
+  'kernel/panic_on_oops': 1,
+  'kernel/keys/root_maxkeys': 1_000_000,
+  'kernel/keys/root_maxbytes': 25_000_000,
+};
+
+/** A kubelet wants an address that is not loopback. This one is reserved for documentation (RFC 5737). */
+const NODE_IP = '192.0.2.10';
+
+const [directory, port, kubelet, ...flags] = process.argv.slice(2);
+
+if (process.pid !== 1 || Object.keys(networkInterfaces()).length > 0) {
+  throw new Error('this changes mounts and addresses, and runs only in new namespaces');
+}
+
+const mount = (...args: string[]) => execFileSync('mount', ['--no-mtab', ...args]);
+const makeReadOnly = (path: string) => mount('-o', 'remount,bind,ro', path);
+
+function showReadOnly(source: string, path: string) {
+  mount('--rbind', source, path);
+  makeReadOnly(path);
+}
+
+execFileSync('ip', ['link', 'set', 'lo', 'up']);
+execFileSync('ip', ['address', 'add', `${NODE_IP}/32`, 'dev', 'lo']);
+
+showReadOnly('/proc/sys', '/proc/sys');
+for (const [name, value] of Object.entries(EXPECTED_SYSCTLS)) {
+  const file = `${directory}/${name.replaceAll('/', '.')}`;
+  writeFileSync(file, `${value}\n`);
+  showReadOnly(file, `/proc/sys/${name}`);
+}
+for (const line of readFileSync('/proc/self/mounts', 'utf8').split('\n')) {
+  const [, path, type] = line.split(' ');
+  if (type === 'cgroup' || type === 'cgroup2' || path === '/sys' || path === '/sys/fs/cgroup') makeReadOnly(path);
+}
+
+// The binary may lie under one of the folders that are about to be hidden.
+if (kubelet) {
+  writeFileSync(`${directory}/kubelet`, '');
+  showReadOnly(kubelet, `${directory}/kubelet`);
+}
+for (const path of ['/var/lib', '/var/log', '/run']) mount('-t', 'tmpfs', 'tmpfs', path);
+
+if (kubelet) {
+  await once(relayTo({ path: `${directory}/api.sock` }).listen(Number(port), '127.0.0.1'), 'listening');
+  const env = { HOME: directory, PATH: process.env.PATH, AWS_EC2_METADATA_DISABLED: 'true' };
+  const child = spawn(`${directory}/kubelet`, [`--node-ip=${NODE_IP}`, ...flags], { env, stdio: 'inherit' });
+  const [code] = await once(child, 'exit');
+  process.exit(code ?? 1);
+}
