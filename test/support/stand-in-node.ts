@@ -1,0 +1,108 @@
+/** Runs the proxy as a manifest says, with no container engine: its paths lead into a scratch folder, its ports to free ones. */
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { parse } from 'yaml';
+import { Client, type Document } from '../../scripts/cluster/client.ts';
+import type { Cluster } from '../../scripts/cluster/cluster.ts';
+import { freePort } from '../../scripts/cluster/ports.ts';
+import { startProcess } from '../../scripts/cluster/process.ts';
+import { programArguments } from '../../scripts/cluster/proxy-process.ts';
+import { stopAtEnd, temporaryDirectory } from './cluster-teardown.ts';
+import { kubeconfigFor } from './cluster.ts';
+import { listening } from './main-job.ts';
+
+export const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
+
+const run = (args: string[], env: NodeJS.ProcessEnv) => stopAtEnd(startProcess(process.execPath, args, { env }));
+
+export class StandInNode {
+  readonly #root = temporaryDirectory();
+  readonly #ports = new Map<string, number>();
+
+  path(onNode: string) {
+    return join(this.#root, onNode);
+  }
+
+  write(onNode: string, content: string) {
+    mkdirSync(dirname(this.path(onNode)), { recursive: true });
+    writeFileSync(this.path(onNode), content);
+  }
+
+  /** `text` with the proxy's ports, 6553 to 6558, replaced. One on every interface moves to loopback. */
+  async withPorts(text: string) {
+    const port = /\b655[3-8]\b/g;
+    for (const named of text.match(port) ?? []) this.#ports.set(named, this.#ports.get(named) ?? (await freePort()));
+    return text.replace(/=:(?=\d)/, '=127.0.0.1:').replace(port, (named) => String(this.#ports.get(named)));
+  }
+
+  /** Starts the program. `locate` finds each absolute path among the values of its flags and variables. */
+  async start(args: string[], variables: Record<string, string>, locate = (path: string) => this.path(path)) {
+    const moved = async (setting: string) => (await this.withPorts(setting)).replace(/(?<=^|=)\/.*/, locate);
+    const env: NodeJS.ProcessEnv = {};
+    for (const [name, value] of Object.entries(variables)) env[name] = await moved(value);
+    const flags = [];
+    for (const arg of args) flags.push(await moved(arg));
+    return run([...programArguments(), ...flags], { ...this.#inCluster, ...env });
+  }
+
+  /** The in-cluster files are at a fixed path, so a kubeconfig with the same contents stands in for them. */
+  #inCluster = {};
+
+  mountServiceAccount(cluster: Cluster, token: string) {
+    this.write('/service-account/token', token);
+    this.write('/service-account/namespace', 'default');
+    this.#inCluster = {
+      KUBECONFIG: kubeconfigFor(cluster, { token }),
+      KUBE_SKEW_PROXY_SERVICE_ACCOUNT_DIR: this.path('/service-account'),
+    };
+  }
+
+  /** Where a container's path is. Throws if no volume has it, as the root file system is read-only and empty. */
+  locate(pod: Document, container: Document, path: string) {
+    const mount = container.volumeMounts.find(({ mountPath }: Document) => `${path}/`.startsWith(`${mountPath}/`));
+    const volume = pod.volumes.find(({ name }: Document) => name === mount?.name);
+    if (volume === undefined) throw new Error(`${container.name} has no volume at ${path}`);
+    return this.path(join(volume.hostPath?.path ?? `/volumes/${volume.name}`, path.slice(mount.mountPath.length)));
+  }
+
+  /** Starts a pod's proxy as a kubelet would: init containers, the container and its hook, then its probes. */
+  async startPod(pod: Document, configMaps: Document[] = []) {
+    const dataOf = (reference: Document): Record<string, string> =>
+      configMaps.find(({ metadata }) => metadata.name === reference?.name)?.data ?? {};
+    for (const { name, configMap } of pod.volumes) {
+      for (const [file, text] of Object.entries(dataOf(configMap))) this.write(`/volumes/${name}/${file}`, text);
+    }
+    const startContainer = (container: Document) =>
+      this.start(container.args, dataOf(container.envFrom?.[0].configMapRef), (path) =>
+        this.locate(pod, container, path),
+      );
+
+    for (const container of pod.initContainers?.filter(({ args }: Document) => args) ?? []) {
+      const init = await startContainer(container);
+      if ((await init.exited) !== 0) throw new Error(init.output());
+    }
+    const [container] = pod.containers;
+    const proxy = await startContainer(container);
+    const [, ...hookArgs] = JSON.parse(
+      await this.withPorts(JSON.stringify(container.lifecycle?.postStart.exec.command ?? [])),
+    );
+    const hook = hookArgs.length > 0 ? run(hookArgs, {}) : undefined;
+    await listening(proxy);
+    if (hook !== undefined && (await hook.exited) !== 0) throw new Error(`the hook failed: ${hook.output()}`);
+    for (const { httpGet } of [container.livenessProbe, container.readinessProbe]) {
+      const admin = new Client({ url: await this.withPorts(`http://127.0.0.1:${httpGet.port}`) });
+      await proxy.until(`${httpGet.path} answers`, async () => (await admin.get(httpGet.path)).status === 200);
+    }
+  }
+
+  /** A caller set up by a kubeconfig that names files. `locate` finds them. */
+  async caller(kubeconfig: string, locate = (path: string) => this.path(path)) {
+    const { clusters, users } = parse(kubeconfig);
+    const [{ cluster }, { user }] = [clusters[0], users[0]];
+    const read = (path?: string) => path && readFileSync(locate(path), 'utf8');
+    return new Client(
+      { url: await this.withPorts(cluster.server), ca: read(cluster['certificate-authority']) },
+      { token: read(user.tokenFile), cert: read(user['client-certificate']), key: read(user['client-key']) },
+    );
+  }
+}
