@@ -177,6 +177,25 @@ test('a created pod and pod template get what a current client gets from the fie
   }
 });
 
+test('the template of a Deployment is shown and edited through a retired API version', async (t) => {
+  const { direct, as, namespace } = await setUp();
+  const labels = { app: 'a' };
+  const template = { metadata: { labels }, spec: { containers, initContainers: [sidecar] } };
+  const deployments = (version) => `/apis/${version}/namespaces/${namespace}/deployments`;
+  for (const style of ['JSON PUT', 'protobuf PUT', 'strategic patch', 'JSON patch']) {
+    const name = uniqueName();
+    const spec = { selector: { matchLabels: labels }, template };
+    const before = await direct.create(deployments('apps/v1'), { metadata: { name }, spec });
+    const path = `${deployments('extensions/v1beta1')}/${name}`;
+    const [shown] = JSON.parse((await as('1.4').read(path)).spec.template.metadata.annotations[BETA]);
+    const { restartPolicy: _policy, ...known } = shown;
+    const values = { [BETA]: JSON.stringify([{ ...known, image: 'init:2' }]) };
+    succeeded(await WRITE_STYLES[style](as('1.4'), path, { parent: ['spec', 'template', ...ANNOTATIONS], values }, 4));
+    before.spec.template.spec.initContainers[0].image = 'init:2';
+    t.deepEqual((await direct.read(`${deployments('apps/v1')}/${name}`)).spec, before.spec, style);
+  }
+});
+
 test('a malformed annotation is a 422 that names it, and nothing is written', async (t) => {
   const { direct, as } = await setUp();
   const path = await storedPod();

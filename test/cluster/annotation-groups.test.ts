@@ -4,6 +4,7 @@ import { userAgentOf } from '../support/agents.ts';
 import { sharedCluster, succeeded, test, uniqueName } from '../support/cluster.ts';
 import { startProxy } from '../support/proxy.ts';
 import { eventually, lazily } from '../support/wait.ts';
+import { defineWidgets } from '../support/widgets.ts';
 import { AS_PROTOBUF, WRITE_STYLES } from '../support/write-styles.ts';
 
 const setUp = lazily(async () => {
@@ -167,20 +168,8 @@ test('every built-in pair is synchronised, and the look-alikes are not', async (
 
 test('a group with no kinds applies to custom resources', async (t) => {
   const { direct, proxied } = await setUp();
-  const group = `${uniqueName()}.example.com`;
-  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
-  await direct.create('/apis/apiextensions.k8s.io/v1/customresourcedefinitions', {
-    metadata: { name: `widgets.${group}` },
-    spec: {
-      group,
-      scope: 'Cluster',
-      names: { kind: 'Widget', plural: 'widgets' },
-      versions: [{ name: 'v1', served: true, storage: true, schema }],
-    },
-  });
-  const widgets = `/apis/${group}/v1/widgets`;
-  await eventually('widgets are served', () => direct.read(widgets));
-  const widget = { apiVersion: `${group}/v1`, kind: 'Widget', metadata: { name: 'w' }, spec: { size: null } };
+  const { path: widgets, apiVersion } = await defineWidgets(direct);
+  const widget = { apiVersion, kind: 'Widget', metadata: { name: 'w' }, spec: { size: null } };
   const created = await proxied.create(widgets, edited(widget, { [ALPHA]: 'x' }));
   t.like(created, annotate({ [BETA]: 'x' }));
   succeeded(await proxied.put(`${widgets}/w`, edited(created, { [BETA]: 'y' })));

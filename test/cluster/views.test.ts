@@ -6,6 +6,7 @@ import { kubectl, userAgentOf } from '../support/agents.ts';
 import { ownCluster, PROTOBUF, succeeded, testNeeding } from '../support/cluster.ts';
 import { startProxy } from '../support/proxy.ts';
 import { eventually, lazily } from '../support/wait.ts';
+import { defineWidgets } from '../support/widgets.ts';
 
 const test = await testNeeding('kubectl 1.9');
 
@@ -237,6 +238,18 @@ test('a strict decoder is not shown a field from a later release, which survives
     t.deepEqual(succeeded(await client.put(path, body)).spec, known);
     t.like(await direct.read(path), { metadata: { labels: { by } }, spec: stored.spec });
   }
+});
+
+test('custom resources get the metadata views, and keep their content', async (t) => {
+  const { direct, old, proxy } = await setUp();
+  const widgets = await defineWidgets(direct);
+  const object = { apiVersion: widgets.apiVersion, kind: 'Widget', metadata: { name: 'w' }, spec: { size: 1 } };
+  const stored = await direct.create(widgets.path, object);
+  const list = await old.read(widgets.path);
+  t.is(list.metadata.selfLink, widgets.path);
+  t.like(list.items[0], { spec: object.spec, metadata: { selfLink: `${widgets.path}/w`, managedFields: undefined } });
+  succeeded(await old.put(`${widgets.path}/w`, list.items[0]));
+  t.deepEqual((await proxy.admin.read(widgets.path, { userAgent: 'strict/1' })).items, [stored]);
 });
 
 test('kubectl 1.9 cannot parse managedFields directly, and works through the proxy', async (t) => {

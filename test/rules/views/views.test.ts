@@ -1,5 +1,6 @@
 import test from 'ava';
 
+import { customKnowledge } from '../../../src/merge/knowledge.ts';
 import { hideManagedFields } from '../../../src/rules/views/managed-fields.ts';
 import { selfLink } from '../../../src/rules/views/self-link.ts';
 import { hideUnknownFields } from '../../../src/rules/views/unknown-fields.ts';
@@ -60,6 +61,18 @@ test('unknown fields are hidden in objects, list metadata and metadata-only repl
     metadata: { name: 'x' },
   });
   t.is(hideUnknownFields.view(contextOf(PODS, { release: 14 })), undefined);
+});
+
+test("a custom resource is trimmed to the client's CRD", (t) => {
+  const size = { name: 'size', type: { is: 'scalar', name: 'int64' }, pointer: false, omitEmpty: true, protobuf: [] };
+  const knowledge = customKnowledge(
+    { is: 'struct', name: '', fields: new Map([['size', size]]) } as any,
+    undefined,
+    34,
+  );
+  const context = { ...contextOf('GET /apis/example.com/v1/widgets', { hideUnknownFields: true }), knowledge };
+  const known = { apiVersion: 'example.com/v1', kind: 'Widget', metadata: { name: 'w' }, size: 1 };
+  t.deepEqual(hideUnknownFields.view(context).object({ ...known, colour: 'red' }), known);
 });
 
 test('current and unidentified clients get no view', (t) => {
