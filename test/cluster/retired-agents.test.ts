@@ -190,10 +190,17 @@ test.serial(
   },
 );
 
-test.serial('kubectl 1.9 creates and reads an extensions/v1beta1 Deployment and Ingress', async (t) => {
-  const { proxy, admin, namespace, apps } = await setUp();
-  const { run } = kubectl('1.9', proxy, { flags: [`--namespace=${namespace}`] });
-  await run(['create', '-f-'], manifests('web:1', 80));
+test.serial('kubectl 1.9 creates and reads kinds whose present versions it never had', async (t) => {
+  const { cluster, proxy, admin, namespace, apps } = await setUp();
+  const flags = [`--namespace=${namespace}`];
+  // It validates against an OpenAPI path that the server no longer has.
+  const create = ['create', '--validate=false', '-f-'];
+  t.regex((await kubectl('1.9', cluster, { flags }).attempt(create, manifests('web:1', 80))).stderr, /no matches for/);
+
+  const { run } = kubectl('1.9', proxy, { flags });
+  await run(create, manifests('web:1', 80));
   t.deepEqual((await admin.read(`${apps}/deployments/web`)).spec.selector, selector);
   t.regex(await run(['get', 'ingresses.extensions']), /web +example\.com/);
+  await run(['create', 'pdb', 'web', '--selector=app=web', '--min-available=1']);
+  t.regex(await run(['describe', 'pdb', 'web']), /Selector:\s+app=web/);
 });

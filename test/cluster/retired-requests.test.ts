@@ -83,7 +83,7 @@ async function everyVerb(t: any, retired: RetiredKind, encoding: string) {
   const object = named(retired, apiVersion, oldSamples(retired, namespace)[0], uniqueName());
   t.is((await admin.post(collection, object)).status, 404);
   const created = await send('POST', collection, object);
-  t.like(created, { apiVersion, kind, ...(isReview(retired) && { spec: object.spec }) });
+  t.like(created, { apiVersion, kind, ...(kind.endsWith('AccessReview') && { spec: object.spec }) });
   if (isReview(retired)) {
     if (kind.endsWith('AccessReview')) t.true(created.status.allowed);
     return;
@@ -295,12 +295,16 @@ test('what has no faithful translation says so, and what to do', async (t) => {
   }
 });
 
-test("discovery has the client's retired versions after the server's own", async (t) => {
+test("discovery has the client's retired versions after the server's own, and prefers one that the client knows", async (t) => {
   const { admin, old } = await setUp(9);
   const own = (await admin.read('/apis')).groups;
   const { groups } = await old.read('/apis');
-  const preferred = (list: any[]) => list.map((group) => group.preferredVersion.groupVersion);
-  t.deepEqual(preferred(groups), [...preferred(own), EXTENSIONS]);
+  t.deepEqual(
+    groups.map(({ name }: any) => name),
+    [...own.map(({ name }: any) => name), 'extensions'],
+  );
+  const preferred = Object.fromEntries(groups.map((group: any) => [group.name, group.preferredVersion.version]));
+  t.like(preferred, { apps: 'v1', autoscaling: 'v1', batch: 'v1beta1', policy: 'v1beta1', 'node.k8s.io': 'v1' });
   const apps = await old.read('/apis/apps');
   t.deepEqual(
     apps.versions.map(({ version }: any) => version),
@@ -337,4 +341,14 @@ test('a current, later or unidentified client, and one that may not ask, see not
     }
   }
   for (const target of paths) t.is((await proxy.client({ userAgent }).get(target)).status, 403);
+});
+
+test('a bookmark arrives in the retired version', async (t) => {
+  const { old, path } = await setUp();
+  // The server sends one shortly before a watch times out.
+  const bookmark = await eventually('a bookmark arrives', async () => {
+    const watch = await old.watch(path(EXTENSIONS, 'daemonsets?watch=1&allowWatchBookmarks=1&timeoutSeconds=4'));
+    return watch.next().finally(() => watch.close());
+  });
+  t.like(bookmark, { type: 'BOOKMARK', object: { apiVersion: EXTENSIONS, kind: 'DaemonSet' } });
 });

@@ -68,7 +68,7 @@ export class RetiredVersions {
   /** The server's document with the retired versions added. Nothing if there is none to add, or the caller is refused. */
   async discover(request: UpstreamRequest, client: Client): Promise<DiscoveryAnswer | undefined> {
     const path = parseDiscoveryPath(request.target);
-    if (path === undefined || request.method !== 'GET') return undefined;
+    if (path === undefined || request.method !== 'GET' || client.release === undefined) return undefined;
     const offers = await this.#offers(kindsUnder(path, client.release), request.identity);
     if (offers.length === 0) return undefined;
     // Asked afresh, so that the server authenticates this caller and a new CRD shows at once.
@@ -76,7 +76,7 @@ export class RetiredVersions {
     if (document === 'refused') return undefined;
     const own = document === 'absent' ? undefined : document;
     const missing = offers.filter(({ retired }) => entriesFor(own, retired.resource).length === 0);
-    const body = Buffer.from(`${stringifyJson(withOffers(path, own, missing))}\n`);
+    const body = Buffer.from(`${stringifyJson(withOffers(path, own, missing, client.release))}\n`);
     return { status: 200, headers: { 'content-type': 'application/json', 'cache-control': 'no-cache, private' }, body };
   }
 

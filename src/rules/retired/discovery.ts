@@ -1,11 +1,8 @@
+/** Adds retired versions to the legacy discovery documents, after the server's own groups and versions. */
 import { isObject, type JsonObject, listAt, stringAt, withValue } from '../../api/json.ts';
 import type { Release } from '../../api/release.ts';
+import { releasesOf } from '../../schema/catalog.ts';
 import { RETIRED_KINDS, type RetiredKind, splitApiVersion, wasServedIn } from './table.ts';
-
-/**
- * Adds retired versions to the legacy discovery documents. They go after the server's own groups and versions, and never
- * become preferred over them: a client that chooses by discovery keeps using what needs no translation.
- */
 
 /** A retired kind that this server can stand in for, with the server's entries for its successor. */
 export interface Offer {
@@ -40,32 +37,52 @@ export function entriesFor(list: JsonObject | undefined, resource: string): Json
     .filter((entry) => stringAt(entry, 'name')?.split('/')[0] === resource);
 }
 
-/** The server's document at `path`, or none if it has none, with the offers added. */
+/** The server's document at `path`, or none if it has none, with the offers added for a client of `release`. */
 export function withOffers(
   path: DiscoveryPath,
   document: JsonObject | undefined,
   offers: readonly Offer[],
+  release: Release,
 ): JsonObject {
+  const kinds = offers.map(({ retired }) => retired);
   if (path.group === undefined)
-    return offers.reduce(addToGroupList, document ?? { apiVersion: 'v1', kind: 'APIGroupList' });
-  if (path.version === undefined) return offers.reduce(addToGroup, document ?? { apiVersion: 'v1', kind: 'APIGroup' });
+    return extendGroupList({ apiVersion: 'v1', kind: 'APIGroupList', ...document }, kinds, release);
+  if (path.version === undefined)
+    return extendGroup({ apiVersion: 'v1', kind: 'APIGroup', name: path.group, ...document }, kinds, release);
   const empty = { apiVersion: 'v1', kind: 'APIResourceList', groupVersion: `${path.group}/${path.version}` };
   return { ...(document ?? empty), resources: [...listAt(document, 'resources'), ...offers.flatMap(retiredEntries)] };
 }
 
-function addToGroupList(list: JsonObject, offer: Offer): JsonObject {
-  const name = splitApiVersion(offer.retired.apiVersion).group;
-  const groups = listAt(list, 'groups').filter(isObject);
-  const all = groups.some((group) => group['name'] === name) ? groups : [...groups, { name }];
-  return { ...list, groups: all.map((group) => (group['name'] === name ? addToGroup(group, offer) : group)) };
+function extendGroupList(list: JsonObject, kinds: readonly RetiredKind[], release: Release): JsonObject {
+  const own = listAt(list, 'groups').filter(isObject);
+  const added = [...new Set(kinds.map(groupOf))].filter((name) => !own.some((group) => group['name'] === name));
+  return {
+    ...list,
+    groups: [...own, ...added.map((name) => ({ name }))].map((group) => extendGroup(group, kinds, release)),
+  };
 }
 
-function addToGroup(group: JsonObject, { retired }: Offer): JsonObject {
-  const { group: name, version } = splitApiVersion(retired.apiVersion);
-  const versions = listAt(group, 'versions');
-  if (versions.some((known) => stringAt(known, 'version') === version)) return group;
-  const added = { groupVersion: retired.apiVersion, version };
-  return { ...group, name, versions: [...versions, added], preferredVersion: group['preferredVersion'] ?? added };
+/**
+ * The server's preferred version stays if the client's release had the retired kinds in it, since it needs no
+ * translation. Otherwise the first version that did is preferred: kubectl's typed commands decode nothing else.
+ */
+function extendGroup(group: JsonObject, allKinds: readonly RetiredKind[], release: Release): JsonObject {
+  const kinds = allKinds.filter((retired) => groupOf(retired) === group['name']);
+  const own = listAt(group, 'versions');
+  const added = [...new Set(kinds.map(({ apiVersion }) => apiVersion))]
+    .filter((apiVersion) => !own.some((version) => stringAt(version, 'groupVersion') === apiVersion))
+    .map((groupVersion) => ({ groupVersion, version: splitApiVersion(groupVersion).version }));
+  const versions = [...own, ...added];
+  const candidates = [group['preferredVersion'], ...versions].filter(isObject);
+  const hadEveryKind = (version: JsonObject): boolean =>
+    kinds.every(
+      ({ kind }) => (releasesOf(stringAt(version, 'groupVersion') ?? '', kind)?.first ?? Infinity) <= release,
+    );
+  return withValue({ ...group, versions }, ['preferredVersion'], candidates.find(hadEveryKind) ?? candidates[0]);
+}
+
+function groupOf({ apiVersion }: RetiredKind): string {
+  return splitApiVersion(apiVersion).group;
 }
 
 function retiredEntries({ retired, entries }: Offer): JsonObject[] {

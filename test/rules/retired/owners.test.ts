@@ -1,12 +1,12 @@
 import test from 'ava';
-import { parseApiRequest } from '../../../src/api/request.ts';
 import { ownerReferences } from '../../../src/rules/retired/owners.ts';
+import { applyRule, contextOf } from '../../support/rule-context.ts';
 
 const PODS = '/api/v1/namespaces/a/pods';
 const OLD = 'extensions/v1beta1';
 
-function context(release: number | undefined, path = PODS, serverRelease = 34, kind = 'Pod'): any {
-  return { request: parseApiRequest('GET', path), client: { release }, serverRelease, kind };
+function context(release: number | undefined, path = PODS, serverRelease = 34) {
+  return contextOf(`PUT ${path}/web`, { release }, serverRelease);
 }
 
 function ownedBy(apiVersion: string, kind = 'ReplicaSet') {
@@ -14,7 +14,7 @@ function ownedBy(apiVersion: string, kind = 'ReplicaSet') {
 }
 
 function write(intended: any, current?: any, where = context(9)) {
-  return ownerReferences.write!(where)!.apply({ current, intended } as any);
+  return applyRule(ownerReferences, where, { current, intended }).result;
 }
 
 test('a written reference gets the version that replaced its own', (t) => {
@@ -35,7 +35,7 @@ test("an autoscaler's target is a reference too", (t) => {
   const scaling = (apiVersion: string) => ({
     spec: { scaleTargetRef: { apiVersion, kind: 'Deployment', name: 'web' } },
   });
-  const where = context(9, '/apis/autoscaling/v1/horizontalpodautoscalers', 34, 'HorizontalPodAutoscaler');
+  const where = context(9, '/apis/autoscaling/v1/horizontalpodautoscalers');
   t.deepEqual(write(scaling(OLD), undefined, where), scaling('apps/v1'));
   t.deepEqual(ownerReferences.view!(where)!.object(scaling('apps/v1')), scaling(OLD));
   t.deepEqual(write(scaling(OLD)), scaling(OLD));
