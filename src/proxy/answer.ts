@@ -1,4 +1,5 @@
 import type { IncomingHttpHeaders } from 'node:http';
+import { Readable } from 'node:stream';
 
 import type { JsonObject } from '../api/json.ts';
 import type { Release } from '../api/release.ts';
@@ -14,8 +15,8 @@ export interface Answer {
   readonly headers: IncomingHttpHeaders;
   /** Without its content encoding. */
   readonly body: Buffer;
-  /** It came gzipped, so the caller takes gzip. */
-  readonly gzipped: boolean;
+  /** The body as it came, if that was gzipped. */
+  readonly gzipped: Buffer | undefined;
 }
 
 /** What to send in place of the caller's request. What is left out stays as the caller sent it. */
@@ -32,7 +33,10 @@ export function succeeded({ status }: Pick<Answer, 'status'>): boolean {
 
 export async function readAnswer(response: UpstreamResponse): Promise<Answer> {
   const { 'content-encoding': _encoding, 'content-length': _length, ...headers } = response.headers;
-  return { status: response.status, headers, body: await readWhole(plainBody(response)), gzipped: isGzipped(response) };
+  const raw = await readWhole(response.body);
+  if (!isGzipped(response)) return { status: response.status, headers, body: raw, gzipped: undefined };
+  const body = await readWhole(plainBody({ ...response, body: Readable.from([raw]) }));
+  return { status: response.status, headers, body, gzipped: raw };
 }
 
 /** Sends the call, or a stand-in for it, with the caller's own headers and identity. */

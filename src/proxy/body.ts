@@ -11,6 +11,9 @@ const MIB = 1024 * 1024;
 /** kube-apiserver's own limit, so nothing that it would accept is refused. */
 export const MAX_BODY_BYTES = 3 * MIB;
 
+/** Heartbeats are far smaller than this. A quarter of a budget is kept for such, so large bodies cannot crowd them out. */
+const SMALL_BYTES = 64 * 1024;
+
 /** Bounds the bytes that all requests together hold in memory. */
 export class Budget {
   readonly #what: string;
@@ -27,8 +30,9 @@ export class Budget {
     let charged = 0;
     response.once('close', () => (this.#used -= charged));
     return (bytes) => {
-      if (response.closed || this.#used + bytes > this.#limit) {
-        throw new StatusError(429, `${this.#what} in flight would pass ${this.#limit / MIB} MiB`, { retryAfter: 1 });
+      const limit = charged + bytes <= SMALL_BYTES ? this.#limit : this.#limit * 0.75;
+      if (response.closed || this.#used + bytes > limit) {
+        throw new StatusError(429, `${this.#what} in flight would pass ${limit / MIB} MiB`, { retryAfter: 1 });
       }
       this.#used += bytes;
       charged += bytes;

@@ -21,7 +21,7 @@ export class Mediator {
   readonly #memory = new ObjectMemory();
   readonly #writer: Writer;
   readonly #bodies = new Budget('request bodies', 32);
-  readonly #lists = new Budget('protobuf lists', 256);
+  readonly #lists = new Budget('protobuf lists', 512);
 
   constructor(upstream: Upstream, journal: Journal) {
     this.#upstream = upstream;

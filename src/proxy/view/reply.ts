@@ -22,9 +22,10 @@ const GZIP = { level: 1, flush: constants.Z_SYNC_FLUSH };
 /** Gives the caller an answer that was read whole, through its lens, in the encoding that it asked for. */
 export async function replyWhole(call: Call, answer: Answer): Promise<void> {
   const shown = needsLens(call) ? shownBody(call, answer) : answer.body;
-  const body = answer.gzipped ? await promisify(gzip)(shown, GZIP) : shown;
+  let body = answer.gzipped ?? shown;
+  if (answer.gzipped !== undefined && shown !== answer.body) body = await promisify(gzip)(shown, GZIP);
   if (call.response.destroyed || call.response.headersSent) return;
-  const headers = { ...headersFor(call, answer.headers, answer.gzipped), 'content-length': body.length };
+  const headers = { ...headersFor(call, answer.headers, answer.gzipped !== undefined), 'content-length': body.length };
   call.response.writeHead(answer.status, headers).end(body);
 }
 

@@ -53,7 +53,7 @@ export function servedType(call: Call): Type | undefined {
 function restoreObject(call: Call, submission: ObjectSubmission, current: JsonObject | undefined): Restoration {
   const { knowledge, request } = call;
   const direct = submission.object;
-  const sent = current === undefined ? direct : withIdentityOf(current, direct);
+  const sent = current === undefined ? direct : withIdentityOf(current, direct, call.kind !== undefined);
   const unchanged = { sent, direct: sent, intended: sent, kept: [], surprises: [] };
   if (knowledge === undefined) return unchanged;
   if (current === undefined) {
@@ -94,20 +94,24 @@ function optionsOf({ subresource }: Call['request']): { subresource?: string } {
   return subresource === undefined ? {} : { subresource };
 }
 
-/** What the server fills in when a PUT leaves it out. A patch would delete it instead. */
-const IDENTITY_PATHS = [['kind'], ['apiVersion'], ['metadata', 'namespace'], ['metadata', 'uid']];
+const TYPE_PATHS = [['kind'], ['apiVersion']];
+const OBJECT_PATHS = [
+  ['metadata', 'namespace'],
+  ['metadata', 'uid'],
+];
 
-function withIdentityOf(current: JsonObject, sent: JsonObject): JsonObject {
-  const isBlank = (path: string[]): boolean => (valueAt(sent, ...path) ?? '') === '';
-  return IDENTITY_PATHS.filter(isBlank).reduce(
-    (object, path) => withValue(object, path, stringAt(current, ...path)),
-    sent,
-  );
+/** Adds what the server fills in when a PUT leaves it out, and a patch would delete. A custom kind must name itself. */
+function withIdentityOf(current: JsonObject, sent: JsonObject, isBuiltIn: boolean): JsonObject {
+  return [...(isBuiltIn ? TYPE_PATHS : []), ...OBJECT_PATHS]
+    .filter((path) => (valueAt(sent, ...path) ?? '') === '')
+    .reduce((object, path) => withValue(object, path, stringAt(current, ...path)), sent);
 }
 
 /** Whether both name the same object. A PUT and a patch are refused with different codes when they do not. */
 export function isSameObject(a: JsonObject, b: JsonObject): boolean {
-  return [...IDENTITY_PATHS, ['metadata', 'name']].every((path) => stringAt(a, ...path) === stringAt(b, ...path));
+  return [...TYPE_PATHS, ...OBJECT_PATHS, ['metadata', 'name']].every(
+    (path) => stringAt(a, ...path) === stringAt(b, ...path),
+  );
 }
 
 /** The resourceVersion that a write insists on, if any. The server reads it as a number, and 0 as none. */

@@ -19,7 +19,7 @@ const KEEP_MS = 5 * 60_000;
 export class ObjectMemory {
   readonly #answers = new LRUCache<string, Answer>({
     maxSize: MAX_BYTES,
-    sizeCalculation: (answer) => answer.body.length + ENTRY_OVERHEAD,
+    sizeCalculation: (answer) => answer.body.length + (answer.gzipped?.length ?? 0) + ENTRY_OVERHEAD,
     ttl: KEEP_MS,
   });
 

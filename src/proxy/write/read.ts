@@ -48,11 +48,10 @@ export function missingRight(call: Call): string {
 }
 
 export function unreadable(call: Call): StatusError {
-  return new StatusError(
-    403,
+  const message =
     `this client is older than the server, and its write cannot be checked for lost fields without reading the object. ` +
-      `Grant it ${missingRight(call)}, or set "unreadable: forward" in its clients rule`,
-  );
+    `Grant it ${missingRight(call)}, or set "unreadable: forward" in its clients rule`;
+  return new StatusError(403, stringAt(call.translation?.explain({ code: 403, message }), 'message') ?? message);
 }
 
 /** A kubelet may read a pod but not its status, and early flannel may list nodes but not get one. */

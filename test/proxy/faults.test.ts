@@ -1,0 +1,137 @@
+/** Faults and floods on the way through a rewrite or a view, which a real server cannot be made to show. */
+import { once } from 'node:events';
+import http from 'node:http';
+import { buffer } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+import test from 'ava';
+import { pino } from 'pino';
+
+import { Client } from '../../scripts/cluster/client.ts';
+import { loadSettings } from '../../src/config/load.ts';
+import { createProxy } from '../../src/proxy/proxy.ts';
+import { userAgentOf } from '../support/agents.ts';
+import { ANONYMOUS, rawConnection, startFront, startMock } from '../support/mock-upstream.ts';
+import { eventually } from '../support/wait.ts';
+
+const OLD = userAgentOf('1.15');
+const NODE = '/api/v1/nodes/n';
+const JSON_TYPE = { 'content-type': 'application/json' };
+const stored = (resourceVersion = '7', spec = {}) => ({
+  kind: 'Node',
+  apiVersion: 'v1',
+  metadata: { name: 'n', resourceVersion },
+  spec,
+});
+
+async function start(t, handle) {
+  const mock = await startMock(t, { handle });
+  const { upstream } = await startFront(t, mock);
+  const settings = await loadSettings(undefined, undefined);
+  const activity = { request() {}, write() {} };
+  const logger = pino({ enabled: false });
+  const proxy = createProxy({ upstream, settings: () => settings, observe: false, activity, logger });
+  const server = http.createServer((request, response) => proxy.handle(request, response, ANONYMOUS));
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  t.teardown(() => server.close().closeAllConnections());
+  const { port } = server.address();
+  const client = new Client({ url: `http://127.0.0.1:${port}` }, { userAgent: OLD });
+  return { mock, port, client, methods: () => mock.requests.map((request) => request.method) };
+}
+
+const answer = (response, status, body, headers = {}) =>
+  response.writeHead(status, { ...JSON_TYPE, ...headers }).end(JSON.stringify(body));
+
+test('a write whose outcome is unknown is not sent again, and the caller is not told to', async (t) => {
+  const { client, methods } = await start(t, async (request, response) => {
+    if (request.method === 'GET') return answer(response, 200, stored());
+    await buffer(request);
+    response.destroy();
+  });
+  const { status, headers } = await client.put(NODE, stored());
+  t.is(status, 502);
+  t.is(headers['retry-after'], undefined);
+  t.deepEqual(methods(), ['GET', 'PATCH']);
+});
+
+test("the server's 429 to the read reaches the caller, and nothing is written", async (t) => {
+  const { client, methods } = await start(t, (_, response) => answer(response, 429, {}, { 'retry-after': '3' }));
+  t.like(await client.put(NODE, stored()), { status: 429, headers: { 'retry-after': '3' } });
+  t.deepEqual(methods(), ['GET']);
+});
+
+test('conflicts are retried a bounded number of times, and only without a resourceVersion', async (t) => {
+  let version = 7;
+  const { client, methods } = await start(t, (request, response) =>
+    request.method === 'GET' ? answer(response, 200, stored(String(version++))) : answer(response, 409, {}),
+  );
+  const patches = () => methods().filter((method) => method === 'PATCH').length;
+  t.is((await client.put(NODE, stored('7'))).status, 409);
+  t.is(patches(), 1);
+  t.is((await client.put(NODE, stored(''))).status, 409);
+  t.is(patches(), 1 + 16);
+});
+
+test('a field that is newer than the schema is kept, and an upgrade of the server is noticed', async (t) => {
+  let written;
+  const { mock, client } = await start(t, async (request, response) => {
+    if (request.method === 'GET') return answer(response, 200, stored('7', { future: 1 }));
+    written = [request.method, JSON.parse(await buffer(request))];
+    answer(response, 200, stored());
+  });
+  const sent = stored('7', { unschedulable: true });
+  const current = client.with({ userAgent: userAgentOf('1.34') });
+  await current.put(NODE, sent);
+  t.deepEqual(written, ['PUT', sent]);
+
+  mock.health.version = 'v1.99.0';
+  mock.cut();
+  await eventually('the client counts as old', async () => (await current.put(NODE, sent)) && written[0] === 'PATCH');
+  t.deepEqual(written[1], { metadata: { resourceVersion: '7' }, spec: { unschedulable: true } });
+});
+
+test('a body that is too large or too deep is refused before the server hears of it', async (t) => {
+  const { client, port, methods } = await start(t);
+  t.like((await client.put(NODE, `{"a":${'['.repeat(100_000)}`)).json, { kind: 'Status', code: 400 });
+  const head = `PUT ${NODE} HTTP/1.1\r\nHost: x\r\nUser-Agent: ${OLD}\r\nTransfer-Encoding: chunked\r\n\r\n`;
+  await rawConnection(t, port, `${head}400000\r\n${'x'.repeat(4 << 20)}`).received('"code":413');
+  t.deepEqual(methods(), []);
+});
+
+test('large bodies in flight are bounded, leave room for small ones, and are let go of', async (t) => {
+  const { client, port } = await start(t, (_, response) => answer(response, 200, stored()));
+  const head = `PUT ${NODE} HTTP/1.1\r\nHost: x\r\nUser-Agent: ${OLD}\r\nContent-Length: 3000000\r\n\r\n`;
+  const senders = Array.from({ length: 9 }, () => rawConnection(t, port, head + ' '.repeat(2_999_999)));
+  t.regex(await Promise.any(senders.map((sender) => sender.received('"code":429'))), /retry-after: 1/);
+  t.is((await client.put(NODE, stored())).status, 200);
+
+  for (const { socket } of senders) socket.destroy();
+  const large = stored('7', { providerID: 'x'.repeat(2_900_000) });
+  await eventually('there is room again', async () => (await client.put(NODE, large)).status === 200);
+});
+
+for (const [what, path, opening, separator] of [
+  ['watch', '/api/v1/nodes?watch=1', '', '\n'],
+  ['list', '/api/v1/nodes', '{"kind":"NodeList","apiVersion":"v1","metadata":{},"items":[', ','],
+]) {
+  test(`a reader that stops holds back a viewed ${what}, and lets go of it when it leaves`, async (t) => {
+    const object = stored('7', { providerID: 'x'.repeat(100_000) });
+    const piece = JSON.stringify(what === 'watch' ? { type: 'ADDED', object } : object) + separator;
+    let sent = 0;
+    const { mock, client } = await start(t, (_, response) => {
+      response.writeHead(200, JSON_TYPE).write(opening);
+      const more = () => sent++ < 2000 && response.write(piece, (error) => error || more());
+      more();
+    });
+    const response = await client.open('GET', path);
+    await eventually('the server has to wait', async () => sent > 0 && sent === (await sleep(500).then(() => sent)));
+    t.true(sent < 500, `${sent} of 2000 objects were taken from the server`);
+    response.destroy();
+    await eventually('the request is released', () => mock.open() === 0);
+  });
+
+  test(`a viewed ${what} that breaks off does not look whole`, async (t) => {
+    const { client } = await start(t, (_, response) => response.writeHead(200, JSON_TYPE).end(`${opening}{"a":`));
+    await t.throwsAsync(client.get(path));
+  });
+}
