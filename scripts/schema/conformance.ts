@@ -1,7 +1,8 @@
 /**
- * Checks the schema and the protobuf codec against kubernetes/api's own samples. From 1.15 on, every release has each
+ * Checks the schema and the protobuf codec against Kubernetes' own samples. From 1.15 on, every release has each
  * kind filled in, as both protobuf and JSON. See docs/schema.md.
  */
+import { basename } from 'node:path';
 import { parseArgs } from 'node:util';
 
 import { equal, isObject, type Json, own } from '../../src/api/json.ts';
@@ -9,9 +10,17 @@ import { formatRelease, type Release } from '../../src/api/release.ts';
 import { messageOf } from '../../src/api/status.ts';
 import { parseJson } from '../../src/codec/json.ts';
 import { decodeProtobuf, encodeProtobuf } from '../../src/codec/protobuf/object.ts';
+import { delimitedFields } from '../../src/codec/protobuf/reader.ts';
+import { decodeWatchEvent, encodeWatchEvent } from '../../src/codec/protobuf/watch.ts';
 import { Repository, tagOf } from './repository.ts';
 
-const FIRST_WITH_SAMPLES = 15;
+const SAMPLE = /^(?:pkg\/apis\/)?testdata\/HEAD\/.*\.(?:pb|json)$/;
+
+const FAULTY_SAMPLES = [
+  { name: 'batch.v1.JobTemplate', releases: [21, 22, 23], reason: 'batch/v1 has no such kind' },
+  { name: 'core.v1.EphemeralContainers', releases: [22, 23], reason: 'the JSON twin has a syntax error' },
+  { name: 'autoscaling.v2.HorizontalPodAutoscaler', releases: [23], reason: 'the protobuf names autoscaling/v2beta2' },
+];
 
 /** Where two values first differ. */
 function difference(actual: Json | undefined, expected: Json | undefined, path = ''): string | undefined {
@@ -25,15 +34,11 @@ function difference(actual: Json | undefined, expected: Json | undefined, path =
 }
 
 /** What is wrong with one pair of samples, if anything. */
-function check(protobuf: Buffer, json: Buffer, release: Release): string | undefined {
+function compare(protobuf: Buffer, json: Buffer, release: Release): string | undefined {
+  const expected = parseJson(json);
+  if (!isObject(expected)) return 'the JSON sample is not an object';
+  if (expected['kind'] === undefined) return compareWatchEvent(protobuf, expected);
   const decoded = decodeProtobuf(protobuf, release);
-  const twin = parseJson(json);
-  if (!isObject(twin)) return 'the JSON sample is not an object';
-  // A WatchEvent is the one kind whose JSON does not name it.
-  const expected =
-    decoded['kind'] === 'WatchEvent'
-      ? { ...twin, kind: 'WatchEvent', apiVersion: decoded['apiVersion'] ?? null }
-      : twin;
   const results = {
     decoding: decoded,
     'encoding what was decoded': decodeProtobuf(encodeProtobuf(decoded, release), release),
@@ -46,38 +51,47 @@ function check(protobuf: Buffer, json: Buffer, release: Release): string | undef
   return undefined;
 }
 
-function checkRelease(api: Repository, release: Release): { samples: number; failures: number } {
-  const files = api.read(tagOf(release), (path) => /^testdata\/HEAD\/.*\.(?:pb|json)$/.test(path));
-  const samples = [...files].filter(([path]) => path.endsWith('.pb'));
-  let failures = 0;
-  for (const [path, protobuf] of samples) {
+/** A WatchEvent names no kind. Its sample is a watch frame in an envelope, with JSON for an object. */
+function compareWatchEvent(protobuf: Buffer, expected: Json): string | undefined {
+  const [, , frame = Buffer.alloc(0)] = delimitedFields(protobuf.subarray('k8s\0'.length), 2);
+  const { type, object } = decodeWatchEvent(frame);
+  if (!equal({ type, object: parseJson(object) }, expected)) return 'decoding differs';
+  return encodeWatchEvent(type, object).equals(frame) ? undefined : 'encoding differs';
+}
+
+type Outcome = 'agree' | 'are faulty themselves' | 'disagree';
+
+function checkRelease(repository: Repository, release: Release): Outcome[] {
+  const files = repository.read(tagOf(release), (path) => SAMPLE.test(path));
+  const outcomes: Outcome[] = [];
+  for (const [path, protobuf] of files) {
+    if (!path.endsWith('.pb')) continue;
     let problem: string | undefined;
     try {
       const json = files.get(path.replace(/pb$/, 'json'));
-      problem = json === undefined ? 'it has no JSON twin' : check(protobuf, json, release);
+      problem = json === undefined ? 'it has no JSON twin' : compare(protobuf, json, release);
     } catch (error) {
       problem = messageOf(error);
     }
-    if (problem === undefined) continue;
-    failures++;
-    console.error(`${formatRelease(release)} ${path}: ${problem}`);
+    const name = basename(path, '.pb');
+    const fault = FAULTY_SAMPLES.find((sample) => sample.name === name && sample.releases.includes(release))?.reason;
+    if (problem !== undefined) console.log(`${formatRelease(release)} ${name}: ${fault ?? problem}`);
+    outcomes.push(problem === undefined ? 'agree' : fault === undefined ? 'disagree' : 'are faulty themselves');
   }
-  console.log(`${formatRelease(release)}: ${samples.length - failures} of ${samples.length}`);
-  return { samples: samples.length, failures };
+  return outcomes;
 }
 
 function checkAll(): boolean {
   const { repos } = parseArgs({ options: { repos: { type: 'string' } } }).values;
-  if (repos === undefined) throw new Error('usage: npx tsx scripts/schema/conformance.ts --repos DIRECTORY');
-  const api = new Repository(repos, 'api');
-  const results = api
-    .releases()
-    .filter((release) => release >= FIRST_WITH_SAMPLES)
-    .map((release) => checkRelease(api, release));
-  const samples = results.reduce((sum, result) => sum + result.samples, 0);
-  const failures = results.reduce((sum, result) => sum + result.failures, 0);
-  console.log(`${samples - failures} of ${samples} samples agree`);
-  return samples > 0 && failures === 0;
+  if (repos === undefined) throw new Error('usage: npm run schema:check -- --repos DIRECTORY');
+  const results = ['api', 'apiextensions-apiserver'].map((name) => {
+    const repository = new Repository(repos, name);
+    const outcomes = repository.releases().flatMap((release) => checkRelease(repository, release));
+    const counts = [...new Set(outcomes)].map((kind) => `${outcomes.filter((one) => one === kind).length} ${kind}`);
+    console.log(`${name}: ${[`${outcomes.length} samples`, ...counts].join(', ')}`);
+    return outcomes.length > 0 && !outcomes.includes('disagree');
+  });
+  return results.every(Boolean);
 }
 
 try {
