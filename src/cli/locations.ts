@@ -1,20 +1,15 @@
 import { existsSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { delimiter, join, resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 
 import type { Environment } from './flags.ts';
 
 /**
- * The kubeconfig to use when no flag names one, or nothing for the in-cluster configuration. Throws an Error if there
- * is neither.
+ * The kubeconfig, or list of them, to use when no flag names one; nothing for the in-cluster configuration. Throws an
+ * Error if there is neither.
  */
 export function defaultKubeconfig(environment: Environment): string | undefined {
-  const listed = [...new Set(environment['KUBECONFIG']?.split(delimiter))].filter((file) => file !== '');
-  const present = listed.filter((file) => existsSync(file));
-  if (present.length > 1) {
-    throw new Error('$KUBECONFIG lists several files, which the proxy does not merge: name one with --kubeconfig');
-  }
-  if (listed.length > 0) return present[0] ?? listed[0];
+  if (environment['KUBECONFIG']) return environment['KUBECONFIG'];
   if (environment['KUBERNETES_SERVICE_HOST']) return undefined;
   const file = join(homeIn(environment), '.kube', 'config');
   if (existsSync(file)) return file;

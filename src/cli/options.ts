@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import { resolve } from 'node:path';
+import { delimiter, resolve } from 'node:path';
 
 import { parseRelease, type Release } from '../api/release.ts';
 import { messageOf } from '../api/status.ts';
@@ -138,7 +138,7 @@ function checkIdentity(line: Line, mode: IdentityMode, listen: ListenAddress | u
 /** What is written for agents must not replace anything that the proxy reads. */
 function checkOutputs(line: Line, kubeconfig: string | undefined): void {
   const [file, directory] = [line.text('write-kubeconfig'), line.text('write-service-account')];
-  const inputs = [
+  const inputFlags = [
     'config',
     'tls-cert-file',
     'tls-private-key-file',
@@ -147,6 +147,11 @@ function checkOutputs(line: Line, kubeconfig: string | undefined): void {
     'proxy-client-cert-file',
     'proxy-client-key-file',
   ] as const;
+  const kubeconfigs = kubeconfig === undefined ? [] : [kubeconfig, ...kubeconfig.split(delimiter)];
+  const inputs = [
+    ...kubeconfigs.map((path) => ['kubeconfig', path]),
+    ...inputFlags.map((flag) => [flag, line.text(flag)]),
+  ];
   const outputs = [
     ...(file === undefined ? [] : [['write-kubeconfig', file] as const]),
     ...(directory === undefined
@@ -154,7 +159,7 @@ function checkOutputs(line: Line, kubeconfig: string | undefined): void {
       : ['ca.crt', 'token'].map((name) => ['write-service-account', resolve(directory, name)] as const)),
   ];
   for (const [writer, output] of outputs) {
-    for (const [flag, input] of [['kubeconfig', kubeconfig], ...inputs.map((name) => [name, line.text(name)])]) {
+    for (const [flag, input] of inputs) {
       if (input && isSameFile(output, input))
         line.problem(`--${writer} would overwrite ${input}, the proxy's --${flag}`);
     }

@@ -1,10 +1,7 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 
-import type { Logger } from 'pino';
-
 import { loadSettings, type LoadedSettings } from '../config/load.ts';
-import { createProxy } from '../proxy/proxy.ts';
 import { urlOf, type ListenAddress } from '../server/address.ts';
 import { serveAdmin } from '../server/admin/endpoints.ts';
 import { Ledger } from '../server/admin/ledger.ts';
@@ -12,11 +9,7 @@ import { createIdentifier } from '../server/identity/identify.ts';
 import { listen } from '../server/listener.ts';
 import { createNotices } from '../server/notices.ts';
 import { Reloader } from '../server/reloadable.ts';
-import { loadAccess, type Access, type AccessSource } from '../upstream/access.ts';
-import { connectUpstream } from '../upstream/connect.ts';
-import type { Upstream } from '../upstream/upstream.ts';
 import { loadListenerCredentials, publishToAgents } from './credentials.ts';
-import { variableOf } from './flags.ts';
 import { version } from './help.ts';
 import { createLogger } from './logger.ts';
 import type { Options } from './options.ts';
@@ -27,6 +20,11 @@ export async function serve(options: Options): Promise<void> {
   const logger = await createLogger(options.logLevel, options.logFormat);
   const reloader = new Reloader(logger);
   process.on('SIGHUP', () => reloader.reloadAll());
+  // Node's own report prints every property of the error, which can include a request's headers.
+  process.on('uncaughtException', (err) => {
+    logger.fatal({ err }, 'crashed');
+    process.exit(1);
+  });
 
   const settings = await reloader.follow<LoadedSettings>({
     name: 'config',
@@ -39,11 +37,16 @@ export async function serve(options: Options): Promise<void> {
 
   const stopping = stopSignal();
   const stopped = once(stopping, 'abort').then(() => undefined);
-  const starting = Promise.all([loadListenerCredentials(options, reloader), connect(options, logger)]);
+  // Most of the code loads while a child process makes the first certificate.
+  const starting = Promise.all([
+    loadListenerCredentials(options, reloader),
+    import('./connect.ts').then(({ connect }) => connect(options, logger)),
+    import('../proxy/proxy.ts'),
+  ]);
   const started = await Promise.race([starting, stopped]);
   if (started === undefined) return;
 
-  const [credentials, { access, upstream }] = started;
+  const [credentials, { access, upstream }, { createProxy }] = started;
   const ledger = new Ledger(observe);
   const proxy = createProxy({ upstream, settings: () => settings.current, observe, activity: ledger, logger });
   const notify = createNotices(logger);
@@ -91,23 +94,6 @@ export async function serve(options: Options): Promise<void> {
   access.close();
   await Promise.race([upstream.close(), sleep(1000)]);
   logger.info('stopped');
-}
-
-async function connect(options: Options, logger: Logger): Promise<{ access: Access; upstream: Upstream }> {
-  const { kubeconfig: file, upstreams, identity, serviceAccountDir } = options;
-  const access = await loadAccess(await accessSource(file, serviceAccountDir), logger);
-  const servers = upstreams.length > 0 ? upstreams : undefined;
-  const frontProxy = identity === 'front-proxy' ? options.frontProxy : undefined;
-  return { access, upstream: await connectUpstream({ access, servers, frontProxy, logger }) };
-}
-
-async function accessSource(file: string | undefined, serviceAccountDir: string): Promise<AccessSource> {
-  if (file === undefined) {
-    process.env[variableOf('service-account-dir')] = serviceAccountDir;
-    return 'in-cluster';
-  }
-  const { readKubeconfig } = await import('../config/kubeconfig.ts');
-  return { kubeconfig: await readKubeconfig(file), reread: readKubeconfig };
 }
 
 /** Happens when the agent's kubeconfig or KUBERNETES_SERVICE_HOST is given to the proxy too. */

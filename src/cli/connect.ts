@@ -1,0 +1,25 @@
+import type { Logger } from 'pino';
+
+import { loadAccess, type Access, type AccessSource } from '../upstream/access.ts';
+import { connectUpstream } from '../upstream/connect.ts';
+import type { Upstream } from '../upstream/upstream.ts';
+import { variableOf } from './flags.ts';
+import type { Options } from './options.ts';
+
+/** Reads the proxy's own access to the cluster, and connects with it. */
+export async function connect(options: Options, logger: Logger): Promise<{ access: Access; upstream: Upstream }> {
+  const { kubeconfig: file, upstreams, identity, serviceAccountDir } = options;
+  const access = await loadAccess(await accessSource(file, serviceAccountDir), logger);
+  const servers = upstreams.length > 0 ? upstreams : undefined;
+  const frontProxy = identity === 'front-proxy' ? options.frontProxy : undefined;
+  return { access, upstream: await connectUpstream({ access, servers, frontProxy, logger }) };
+}
+
+async function accessSource(file: string | undefined, serviceAccountDir: string): Promise<AccessSource> {
+  if (file === undefined) {
+    process.env[variableOf('service-account-dir')] = serviceAccountDir;
+    return 'in-cluster';
+  }
+  const { readKubeconfig } = await import('../config/kubeconfig.ts');
+  return { kubeconfig: await readKubeconfig(file), reread: readKubeconfig };
+}
