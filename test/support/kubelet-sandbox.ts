@@ -4,7 +4,7 @@
  */
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
 import { relayTo } from './kubelet-relay.ts';
 
@@ -48,6 +48,9 @@ for (const line of readFileSync('/proc/self/mounts', 'utf8').split('\n')) {
   const [, path, type] = line.split(' ');
   if (type === 'cgroup' || type === 'cgroup2' || path === '/sys' || path === '/sys/fs/cgroup') makeReadOnly(path);
 }
+
+// From 1.15, a kubelet must be able to open the kernel's log. It is shown an empty one.
+if (existsSync('/dev/kmsg')) mount('--bind', '/dev/null', '/dev/kmsg');
 
 // The binary may lie under one of the folders that are about to be hidden.
 if (kubelet) {
