@@ -289,6 +289,30 @@ const cases: Record<string, any> = {
       { prefix: '/d', ...retries(3) },
     ],
   },
+  'rule 5: nothing is at stake when the client sends the field itself': {
+    client: knows(15, 'networking.k8s.io/v1 NetworkPolicy spec.ingress'),
+    stored: [{ ports: [{ port: 1, endPort: 5 }] }],
+    sent: [{ ports: [{ port: 7, endPort: 9 }] }],
+    intended: AS_SENT,
+  },
+  'rule 5: nor when an edit would displace the field too': {
+    client: sources,
+    stored: [bundle('a')],
+    sent: [{ secret: { name: 's' } }],
+    intended: AS_SENT,
+  },
+  'rule 5: unknown fields that are sent tell twins apart': {
+    client: policyPorts,
+    stored: [
+      { port: 1, endPort: 5, future: 1 },
+      { port: 1, endPort: 9 },
+    ],
+    sent: [
+      { port: 1, endPort: 9 },
+      { port: 1, endPort: 5, future: 1 },
+    ],
+    intended: AS_SENT,
+  },
   'rule 5: a plain deletion is no doubt': {
     client: policyPorts,
     stored: [
