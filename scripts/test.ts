@@ -29,6 +29,7 @@ const OTHER_BINARIES: Binary[] = [
   'kube-controller-manager 1.15',
   `kube-controller-manager ${CURRENT_VERSION}`,
   'kube-scheduler 1.15',
+  'kubectl 1.9',
   'kubectl 1.15',
   `kubectl ${CURRENT_VERSION}`,
   'kubelet 1.9',

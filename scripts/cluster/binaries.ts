@@ -100,7 +100,10 @@ async function installFromConda(
   env: NodeJS.ProcessEnv,
 ): Promise<void> {
   const channel = ['--override-channels', '--channel', 'conda-forge'];
-  await run(installer, ['create', '--yes', '--quiet', '--no-deps', '--prefix', prefix, ...channel, spec], { env });
+  await run(installer, ['create', '--yes', '--quiet', '--no-deps', '--prefix', prefix, ...channel, spec], {
+    // The prefix is about to move, so it is kept off the user's list of environments.
+    env: { ...env, CONDA_REGISTER_ENVS: 'false', MAMBA_REGISTER_ENVS: 'false' },
+  });
 }
 
 /** `directory` appears whole or not at all. Of several processes that race, the first one's copy stays. */

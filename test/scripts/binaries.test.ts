@@ -12,11 +12,11 @@ import { stopAtEnd, temporaryDirectory } from '../support/cluster-teardown.ts';
 const [OS, ARCH] = [process.platform, process.arch.replace('x64', 'amd64')];
 const kubectlPath = (version: string) => `/kubernetes/v${version}/bin/${OS}/${ARCH}/kubectl`;
 const script = (line: string) => `#!/bin/sh\n${line}\n`;
-const hash = (algorithm: string, bytes: string | Buffer) => createHash(algorithm).update(bytes).digest('hex');
+const hash = (algorithm: string, bytes: string | Uint8Array) => createHash(algorithm).update(bytes).digest('hex');
 const outputOf = (path: string) => execFileSync(path, { encoding: 'utf8' }).trim();
 
 /** The environment of a machine with an empty cache and no installer, whose official releases are these files. */
-async function machineWith(files: Record<string, string | Buffer>) {
+async function machineWith(files: Record<string, string | Uint8Array>) {
   const requests: string[] = [];
   const server = createServer(({ url = '' }, response) => {
     requests.push(url);

@@ -5,9 +5,11 @@ import { scratchDirectory } from '../../scripts/cluster/process.ts';
 const steps: (() => unknown)[] = [];
 
 // Not an `after` hook: declaring one here would forbid a top-level `await` in the files that import this.
-registerCompletionHandler(async () => {
+registerCompletionHandler(() => void tearDown());
+
+async function tearDown() {
   for (const step of steps.toReversed()) await step();
-});
+}
 
 export function stopAtEnd<T extends { stop(): unknown }>(running: T): T {
   steps.push(() => running.stop());

@@ -8,7 +8,7 @@ import type { Socket } from 'node:net';
 
 /** A message to send, by field number. An array is a repeated field, and bytes may be a message that was received. */
 export type Message = { [field: number]: Value | Value[] };
-type Value = string | number | bigint | Buffer | Message;
+type Value = string | number | bigint | Uint8Array | Message;
 
 const PREFACE_LENGTH = 24;
 const FRAME_HEADER_LENGTH = 9;
@@ -89,7 +89,7 @@ function encode(message: Message): Buffer {
   const parts = Object.entries(message).flatMap(([field, values]) =>
     [values].flat().flatMap((value) => {
       if (typeof value === 'number' || typeof value === 'bigint') return [varint(Number(field) << 3), varint(value)];
-      const bytes = typeof value === 'string' || Buffer.isBuffer(value) ? Buffer.from(value) : encode(value);
+      const bytes = typeof value === 'string' || value instanceof Uint8Array ? Buffer.from(value) : encode(value);
       return [varint((Number(field) << 3) | 2), varint(bytes.length), bytes];
     }),
   );

@@ -14,7 +14,10 @@ export async function startProxy(upstream: Cluster | Endpoint, options?: ProxyOp
 }
 
 /** Runs a command of the program to its end. */
-export async function runProgram(args: string[], options: { input?: string | Buffer; env?: NodeJS.ProcessEnv } = {}) {
+export async function runProgram(
+  args: string[],
+  options: { input?: string | Uint8Array; env?: NodeJS.ProcessEnv } = {},
+) {
   const env = { ...process.env, ...options.env };
   const child = stopAtEnd(startProcess(process.execPath, [...programArguments(), ...args], { env }));
   child.stdin.end(options.input);

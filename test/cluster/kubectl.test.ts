@@ -1,0 +1,103 @@
+import { randomBytes } from 'node:crypto';
+import { connect } from 'node:net';
+import { text } from 'node:stream/consumers';
+import { kubectl } from '../support/agents.ts';
+import { createRolledOutDeployment, newerTemplate } from '../support/cluster-workloads.ts';
+import { sharedCluster, testNeeding } from '../support/cluster.ts';
+import { createEchoPod } from '../support/kubelet-streams.ts';
+import { startProxy } from '../support/proxy.ts';
+import { lazily } from '../support/wait.ts';
+
+const test = await testNeeding('kubectl 1.15', 'kubectl 1.34');
+
+const proxyOnce = lazily(async () => startProxy(await sharedCluster()));
+
+/** A kubectl in a new namespace. */
+async function setUp(version: string, route: 'direct' | 'proxy' = 'proxy') {
+  const cluster = await sharedCluster();
+  const namespace = await cluster.namespace();
+  const target = route === 'proxy' ? await proxyOnce() : cluster;
+  return { cluster, namespace, ...kubectl(version, target, { flags: [`--namespace=${namespace}`] }) };
+}
+
+function deploymentWith(template: object) {
+  const spec = { selector: { matchLabels: { app: 'web' } }, template };
+  return { apiVersion: 'apps/v1', kind: 'Deployment', metadata: { name: 'web' }, spec };
+}
+
+const KUBECTLS = [
+  // The audit log tells the two kinds of tunnel apart by their HTTP methods.
+  { version: '1.15', tunnel: 'SPDY', tunnelVerb: 'create' },
+  { version: '1.34', tunnel: 'WebSocket', tunnelVerb: 'get' },
+];
+
+for (const { version, tunnel, tunnelVerb } of KUBECTLS) {
+  test(`kubectl ${version} applies, gets, scales, replaces and deletes`, async (t) => {
+    const { cluster, namespace, run } = await setUp(version);
+    const path = `/apis/apps/v1/namespaces/${namespace}/deployments/web`;
+    const stored = async () => (await cluster.admin.read(path)).spec;
+
+    await run(['apply', '--filename=-'], deploymentWith(newerTemplate('app:1')));
+    const { template } = await stored();
+    t.regex(await run(['get', 'deployments']), /^web +0\/1 /m);
+
+    await run(['scale', 'deployment/web', '--replicas=3']);
+    t.is((await stored()).replicas, 3);
+
+    await run(['apply', '--filename=-'], deploymentWith(newerTemplate('app:2')));
+    template.spec.containers[0].image = 'app:2';
+    t.deepEqual((await stored()).template, template);
+
+    // `replace` sends the user's own document, so what that leaves out is meant, even if this kubectl does not know it.
+    delete template.spec.topologySpreadConstraints;
+    await run(['replace', '--filename=-'], deploymentWith(template));
+    t.deepEqual((await stored()).template, template);
+
+    await run(['delete', 'deployment/web']);
+    t.is((await cluster.admin.get(path)).status, 404);
+  });
+
+  test(`kubectl ${version} watches`, async (t) => {
+    const { cluster, namespace, start } = await setUp(version);
+    const watch = await start(['get', 'configmaps', '--watch', '--output=name']);
+    for (const name of ['first', 'second']) {
+      await cluster.admin.create(`/api/v1/namespaces/${namespace}/configmaps`, { metadata: { name } });
+      await watch.until(`${name} is printed`, () => watch.stdout().endsWith(`${name}\n`));
+    }
+    await watch.stop();
+    t.is(watch.stdout(), 'configmap/first\nconfigmap/second\n');
+  });
+
+  test(`kubectl ${version} carries bytes both ways in exec and port-forward, over ${tunnel}`, async (t) => {
+    const { cluster, namespace, run, start } = await setUp(version);
+    await createEchoPod(cluster, namespace);
+    const sent = randomBytes(200_000).toString('base64');
+
+    t.true((await run(['exec', '--stdin', 'echo', '--', 'cat'], sent)) === sent);
+
+    const forward = await start(['port-forward', '--address=127.0.0.1', 'echo', ':80']);
+    const port = await forward.until('it listens', () => /127\.0\.0\.1:(\d+)/.exec(forward.stdout())?.[1]);
+    t.true((await text(connect(Number(port), '127.0.0.1').end(sent))) === sent);
+    await forward.stop();
+
+    const events = await cluster.audit({ namespace, name: 'echo' });
+    const tunnels = events.filter(({ objectRef }) => ['exec', 'portforward'].includes(objectRef?.subresource ?? ''));
+    t.deepEqual([...new Set(tunnels.map(({ verb }) => verb))], [tunnelVerb]);
+  });
+}
+
+test('kubectl 1.15 undoes a rollout and erases nothing', async (t) => {
+  async function undo(route: 'direct' | 'proxy') {
+    const { cluster, namespace, run } = await setUp('1.15', route);
+    const { apps, replicaSets } = await createRolledOutDeployment(cluster.admin, namespace, ['app:1', 'app:2']);
+    await run(['rollout', 'undo', 'deployment/web']);
+    const { spec } = await cluster.admin.read(`${apps}/deployments/web`);
+    return { wanted: replicaSets[0].spec.template.spec, stored: spec.template.spec };
+  }
+
+  const [direct, proxied] = await Promise.all([undo('direct'), undo('proxy')]);
+  t.is(direct.stored.containers[0].image, 'app:1');
+  t.is(direct.stored.containers[0].startupProbe, undefined);
+  t.is(direct.stored.topologySpreadConstraints, undefined);
+  t.deepEqual(proxied.stored, proxied.wanted);
+});
