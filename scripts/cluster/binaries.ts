@@ -100,10 +100,7 @@ async function installFromConda(
   env: NodeJS.ProcessEnv,
 ): Promise<void> {
   const channel = ['--override-channels', '--channel', 'conda-forge'];
-  await run(installer, ['create', '--yes', '--quiet', '--no-deps', '--prefix', prefix, ...channel, spec], {
-    // The prefix is about to move, so it is kept off the user's list of environments.
-    env: { ...env, CONDA_REGISTER_ENVS: 'false', MAMBA_REGISTER_ENVS: 'false' },
-  });
+  await run(installer, ['create', '--yes', '--quiet', '--no-deps', '--prefix', prefix, ...channel, spec], { env });
 }
 
 /** `directory` appears whole or not at all. Of several processes that race, the first one's copy stays. */
