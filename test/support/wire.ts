@@ -13,7 +13,7 @@ export function integer(number: number, value: number | bigint): Buffer {
 }
 
 /** A string, bytes, or a message made of `parts`. */
-export function field(number: number, ...parts: (string | Buffer)[]): Buffer {
+export function field(number: number, ...parts: (string | Uint8Array)[]): Buffer {
   const value = Buffer.concat(parts.map((part) => Buffer.from(part)));
   return Buffer.concat([varint(number * 8 + 2), varint(value.length), value]);
 }

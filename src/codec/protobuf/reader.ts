@@ -17,7 +17,10 @@ export function malformed(cause: string): StatusError {
   return new StatusError(400, `the body is not valid protobuf: ${cause}`);
 }
 
-/** Reads wire values in place. Nothing is read beyond the end of the message that it is in: that is a 400. */
+/**
+ * Reads wire values in place. Nothing is read beyond the end of the message that it is in: that is a 400. Of the
+ * libraries, @bufbuild/protobuf reads a length of 2^32 + 1 as 1, and protobufjs costs megabytes of idle memory.
+ */
 export class Reader {
   readonly bytes: Buffer;
   position = 0;

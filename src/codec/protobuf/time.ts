@@ -16,8 +16,15 @@ export function formatTime(seconds: number, nanos?: number): string | null {
   const [whole, fraction] = [seconds + carry, micros - carry * 1e6];
   if (whole === ZERO_TIME && fraction === 0) return null;
   if (!(whole >= EARLIEST && whole <= LATEST)) throw malformed('a time is not within the years 0 to 9999');
-  const text = new Date(whole * 1000).toISOString().slice(0, 19);
-  return nanos === undefined ? `${text}Z` : `${text}.${String(fraction).padStart(6, '0')}Z`;
+  // toISOString takes several times as long, and a pod's status is full of times.
+  const date = new Date(whole * 1000);
+  const day = `${pad(date.getUTCFullYear(), 4)}-${pad(date.getUTCMonth() + 1)}-${pad(date.getUTCDate())}`;
+  const clock = `${pad(date.getUTCHours())}:${pad(date.getUTCMinutes())}:${pad(date.getUTCSeconds())}`;
+  return nanos === undefined ? `${day}T${clock}Z` : `${day}T${clock}.${pad(fraction, 6)}Z`;
+}
+
+function pad(value: number, digits = 2): string {
+  return String(value).padStart(digits, '0');
 }
 
 /** To the microsecond, which is all that Kubernetes keeps. */
