@@ -48,13 +48,13 @@ function speaking(encoding: string, client: Client, release: number) {
   const isProtobuf = encoding === 'protobuf';
   const options = isProtobuf ? { accept: PROTOBUF, contentType: PROTOBUF } : {};
   return {
-    async send(method: string, path: string, body?: any, contentType?: string): Promise<any> {
+    send: async (method: string, path: string, body?: any, contentType?: string): Promise<any> => {
       const payload = isProtobuf && body && !contentType ? encodeProtobuf(body, release) : body;
       const reply = await client.request(method, path, payload, { ...options, ...(contentType && { contentType }) });
       const json = isProtobuf && reply.status < 300 ? decodeProtobuf(reply.bytes, release) : reply.json;
       return succeeded({ ...reply, json });
     },
-    async firstEvent(path: string): Promise<any> {
+    firstEvent: async (path: string): Promise<any> => {
       if (!isProtobuf) {
         const watch = await client.watch(path);
         return watch.next().finally(() => watch.close());
@@ -264,9 +264,9 @@ test('a role that names only the old group is told to name the new one', async (
     t.is(reply.status, 403);
     t.regex(reply.json.message, /must name "apps" in apiGroups, not only "extensions"/);
   }
-  await cluster.grant(user.name, [{ ...rule, apiGroups: ['apps'] }]);
-  t.is((await old.post(collection, web)).status, 201);
-  t.is((await old.put(`${collection}/web`, web)).status, 200);
+  const granted = proxy.client({ ...(await cluster.user([{ ...rule, apiGroups: ['apps'] }])), userAgent });
+  t.is((await granted.post(collection, web)).status, 201);
+  t.is((await granted.put(`${collection}/web`, web)).status, 200);
 });
 
 test('what has no faithful translation says so, and what to do', async (t) => {
@@ -344,10 +344,15 @@ test('a current, later or unidentified client, and one that may not ask, see not
 });
 
 test('a bookmark arrives in the retired version', async (t) => {
-  const { old, path } = await setUp();
-  // The server sends one shortly before a watch times out.
+  const { admin, old, path } = await setUp();
+  const query = 'watch=1&allowWatchBookmarks=1&timeoutSeconds=4&fieldSelector=metadata.name%3Dnone';
+  // The server sends one shortly before a watch times out, if a change has passed the watch by.
   const bookmark = await eventually('a bookmark arrives', async () => {
-    const watch = await old.watch(path(EXTENSIONS, 'daemonsets?watch=1&allowWatchBookmarks=1&timeoutSeconds=4'));
+    const watch = await old.watch(path(EXTENSIONS, `daemonsets?${query}`));
+    await admin.create(path('apps/v1', 'daemonsets'), {
+      metadata: { name: uniqueName() },
+      spec: { selector, template },
+    });
     return watch.next().finally(() => watch.close());
   });
   t.like(bookmark, { type: 'BOOKMARK', object: { apiVersion: EXTENSIONS, kind: 'DaemonSet' } });

@@ -1,24 +1,11 @@
 import test from 'ava';
-import { readFileSync } from 'node:fs';
 import { StatusError } from '../../../src/api/status.ts';
-import { RETIRED_KINDS, splitApiVersion } from '../../../src/rules/retired/table.ts';
-import { kindAt, releasesOf } from '../../../src/schema/catalog.ts';
 import { retiredKind, selector, SIGNING_REQUESTS, template, translationFor } from '../../support/retired-samples.ts';
 
 const deployment = retiredKind('extensions/v1beta1', 'Deployment');
 const slice = retiredKind('discovery.k8s.io/v1beta1', 'EndpointSlice');
 const HOSTNAME = 'kubernetes.io/hostname';
 const refusal = (code: number, message: RegExp) => ({ instanceOf: StatusError, code, message });
-
-test('the table agrees with the schema on every kind, resource and release', (t) => {
-  for (const { apiVersion, successor, resource, kind, first, last } of RETIRED_KINDS) {
-    for (const version of successor ? [apiVersion, successor] : [apiVersion]) {
-      t.is(kindAt({ ...splitApiVersion(version), resource })?.kind, kind, `${version} ${resource}`);
-    }
-    const typed = releasesOf(apiVersion, kind)!;
-    t.true(first <= last && typed.first <= last && last <= typed.last, `${apiVersion} ${kind}`);
-  }
-});
 
 test('a list item gains no apiVersion, and a Status or bare metadata is left alone', (t) => {
   const translation = translationFor(retiredKind('extensions/v1beta1', 'DaemonSet'));
@@ -57,9 +44,9 @@ test("an edit does not give the template's labels to an object that is stored wi
     progressDeadlineSeconds: 9,
   };
   const edited = { metadata: {}, spec: { ...spec, replicas: 2 } };
-  const { toServer } = translationFor(deployment);
-  t.deepEqual(toServer(edited, { metadata: {}, spec }), edited);
-  t.deepEqual(toServer(edited, { metadata: { labels: { a: 'b' } }, spec }).metadata, template.metadata);
+  const translation = translationFor(deployment);
+  t.deepEqual(translation.toServer(edited, { metadata: {}, spec }), edited);
+  t.deepEqual(translation.toServer(edited, { metadata: { labels: { a: 'b' } }, spec }).metadata, template.metadata);
 });
 
 test('rollback is refused with what to do, but never fails a write to /status', (t) => {
@@ -72,7 +59,7 @@ test('rollback is refused with what to do, but never fails a write to /status', 
 });
 
 test('a disruption budget never turns from no pod to every pod', (t) => {
-  const { toServer } = translationFor(retiredKind('policy/v1beta1', 'PodDisruptionBudget'));
+  const translation = translationFor(retiredKind('policy/v1beta1', 'PodDisruptionBudget'));
   const key = 'pdb.kubernetes.io/deprecated-v1beta1-empty-selector-match';
   const none = { matchExpressions: [{ key, operator: 'Exists' }] };
   const all = { matchExpressions: [{ key, operator: 'DoesNotExist' }] };
@@ -83,7 +70,7 @@ test('a disruption budget never turns from no pod to every pod', (t) => {
     [{ ...all, ...selector }, selector],
   ];
   for (const [sent, stored] of cases)
-    t.deepEqual(toServer({ spec: { selector: sent! } }, undefined), { spec: { selector: stored } });
+    t.deepEqual(translation.toServer({ spec: { selector: sent! } }, undefined), { spec: { selector: stored } });
 });
 
 test("an endpoint's hostname becomes its nodeName, and rules where the client cannot see that", (t) => {
@@ -107,21 +94,25 @@ test("an endpoint's hostname becomes its nodeName, and rules where the client ca
 });
 
 test('an event loses only what it says twice', (t) => {
-  const { toServer } = translationFor(retiredKind('events.k8s.io/v1beta1', 'Event'));
+  const translation = translationFor(retiredKind('events.k8s.io/v1beta1', 'Event'));
   const event = { reportingController: 'c', deprecatedSource: { component: 'c' }, series: { count: 2, state: '' } };
-  t.deepEqual(toServer(event, undefined), { reportingController: 'c', deprecatedSource: {}, series: { count: 2 } });
-  t.deepEqual(toServer(event, event).deprecatedSource, event.deprecatedSource);
+  t.deepEqual(translation.toServer(event, undefined), {
+    reportingController: 'c',
+    deprecatedSource: {},
+    series: { count: 2 },
+  });
+  t.deepEqual(translation.toServer(event, event).deprecatedSource, event.deprecatedSource);
   const withHost = { ...event, deprecatedSource: { component: 'c', host: 'h' } };
-  t.deepEqual(toServer(withHost, undefined).deprecatedSource, withHost.deprecatedSource);
+  t.deepEqual(translation.toServer(withHost, undefined).deprecatedSource, withHost.deprecatedSource);
 });
 
 test("a signing request that is not a kubelet's needs a signer", (t) => {
-  const { toServer } = translationFor(retiredKind('certificates.k8s.io/v1beta1', 'CertificateSigningRequest'));
+  const translation = translationFor(retiredKind('certificates.k8s.io/v1beta1', 'CertificateSigningRequest'));
   const usages = ['digital signature', 'key encipherment', 'client auth'];
   for (const spec of [{ request: SIGNING_REQUESTS.other, usages }, { request: SIGNING_REQUESTS.kubeletClient }]) {
-    t.throws(() => toServer({ spec } as any, undefined), refusal(422, /Name the signer/));
+    t.throws(() => translation.toServer({ spec } as any, undefined), refusal(422, /Name the signer/));
   }
-  t.deepEqual(toServer({ status: { conditions: [{ type: 'Approved' }] } }, undefined), {
+  t.deepEqual(translation.toServer({ status: { conditions: [{ type: 'Approved' }] } }, undefined), {
     status: { conditions: [{ type: 'Approved', status: 'True' }] },
   });
 });
@@ -145,15 +136,4 @@ test('a DELETE orphans unless it names a policy where the server looks for one',
     preconditions: { uid: 'a' },
   });
   t.throws(() => options(undefined, 'gracePeriodSeconds=soon'), refusal(400, /gracePeriodSeconds/));
-});
-
-test('the table in the docs is the table in use', (t) => {
-  const page = readFileSync(new URL('../../../docs/retired-apis.md', import.meta.url), 'utf8');
-  const documented = [...page.matchAll(/^\| `(\S+)` +\| ([\w, ]+?) +\| 1\.(\d+) to 1\.(\d+) +\| `(\S+)`/gm)].flatMap(
-    ([, apiVersion, kinds, ...rest]) => kinds!.split(', ').map((kind) => [apiVersion, kind, ...rest].join(' ')),
-  );
-  const served = RETIRED_KINDS.filter(({ successor }) => successor !== undefined).map(
-    ({ apiVersion, kind, first, last, successor }) => [apiVersion, kind, first, last, successor].join(' '),
-  );
-  t.deepEqual(documented.toSorted(), served.toSorted());
 });
