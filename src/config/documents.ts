@@ -37,7 +37,8 @@ export interface ReadOptions {
  */
 export async function readDocuments(file: string, options: ReadOptions = {}): Promise<Source[]> {
   const lineCounter = new LineCounter();
-  const documents = parseAllDocuments(await readText(file), {
+  const text = withoutJsonComments(await readText(file));
+  const documents = parseAllDocuments(text, {
     lineCounter,
     merge: true,
     prettyErrors: false,
@@ -52,7 +53,9 @@ export async function readDocuments(file: string, options: ReadOptions = {}): Pr
   const problems: Problem[] = [];
   const sources: Source[] = [];
   for (const document of documents) {
-    const faults = faultsOf(document, options).map(([offset, cause]) => problemAt(offset, cause));
+    const faults = faultsOf(document, options).map(([offset, cause]) =>
+      problemAt(offset, slipAt(text, offset) ?? cause),
+    );
     // One slip sets off several errors on its line, and the first is the one that names it.
     problems.push(...faults.filter((fault, i) => fault.line !== faults[i - 1]?.line));
     if (faults.length > 0) continue;
@@ -73,12 +76,31 @@ export function partOf(source: Source, location: Location, value: Json): Source 
   return { value, problem: (at, cause) => source.problem([...location, ...at], cause) };
 }
 
+/** Editors allow `//` and block comments in JSON. They become spaces, so that every line keeps its number. */
+function withoutJsonComments(text: string): string {
+  if (!/^\s*(?:[{[]|\/[/*])/.test(text)) return text;
+  const stringOrComment = /"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|(?<=^|[\s,])(\/\/.*|\/\*[^]*?\*\/)/g;
+  return text.replace(stringOrComment, (match, comment?: string) => comment?.replace(/./g, ' ') ?? match);
+}
+
+/** What pasting leaves on a line. The parser would name only its effect. */
+function slipAt(text: string, offset: number): string | undefined {
+  const [line = ''] = text.slice(text.lastIndexOf('\n', offset - 1) + 1).split('\n', 1);
+  if (line.includes('\u00a0')) return 'this line has a no-break space; replace it with a plain one';
+  if (line.startsWith('```')) return 'remove the ``` lines of Markdown from around the text';
+  return undefined;
+}
+
 function faultsOf(document: Document.Parsed, { secret = false }: ReadOptions): [offset: number, cause: string][] {
   // An unknown tag is only a warning to the parser, but `selector: !gpu` would then silently be an empty string.
   const errors = [...document.errors, ...document.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED')];
   if (errors.length > 0) return errors.map((error) => [error.pos[0], causeOf(error, secret)]);
   const faults: [number, string][] = [];
   visit(document, {
+    Pair(_key, { key }) {
+      // No-break spaces are no indentation to YAML, so the key would silently move to another level.
+      if (isScalar(key) && key.source?.startsWith('\u00a0')) faults.push([key.range?.[0] ?? 0, 'bad indentation']);
+    },
     Alias(_key, alias, parents) {
       const target = alias.resolve(document);
       const offset = alias.range?.[0] ?? 0;

@@ -84,6 +84,7 @@ test.serial('explain refuses what it cannot judge', async (t) => {
   const refusals: [string, string, RegExp][] = [
     [POD, 'manager/v0.0.0', /this rule would cover it: - \{ userAgent: '\^manager\/'/],
     [POD, 'fabric8-kubernetes-client/6.5.0', /passed through untouched/],
+    [POD.replace('Pod', 'POD'), '1.20', /input\.yaml:2: v1 has no kind "POD"/],
     ['# nothing', '1.20', /input\.yaml: holds no Kubernetes object$/],
     [`${POD}---\nspec: {}`, '1.20', /input\.yaml:20: not a Kubernetes object/],
   ];

@@ -46,6 +46,8 @@ test('every key of the example takes effect', async (t) => {
 const SAME_MEANING = {
   ...WAYS_TO_SAVE,
   'JSON, indented with tabs': (text: string) => JSON.stringify(parse(text), undefined, '\t'),
+  'JSON with comments': (text: string) =>
+    `// rules\n${JSON.stringify({ $schema: 'a // b', ...parse(text) }, undefined, 2).replace(',\n', ', // "c"\n/* d\n*/')}`,
   'a document for each section': (text: string) => text.replace(/^(?=\w+:)/gm, '---\n'),
   'a list split over two documents': (text: string) => text.replace("  - userAgent: '^backup", '---\nclients:\n$&'),
   'empty sections': (text: string) => `${text}\n---\nclients:\nannotations: []\ndaemonSetNodeSelector: {}\n`,
@@ -137,6 +139,9 @@ test('groups may share a key if they share no kind', async (t) => {
 
 const MALFORMED: [content: string | Buffer, problem: RegExp][] = [
   ['clients:\n\t- userAgent: a\n', /:2: not valid YAML: Tabs/],
+  ['clients:\u00a0[]\nannotations: []\n', /:1: this line has a no-break space/],
+  ['clients:\n\u00a0\u00a0version: 1.20\n', /:2: this line has a no-break space/],
+  ['```yaml\nclients: []\n```\n', /:1: remove the ``` lines/],
   ['clients: []\nclients: []\n', /:2: this key is given twice/],
   ['clients:\n  - userAgent: "^a\\."\n', /:2: unknown escape/],
   ['clients:\n  - userAgent: *x\n', /:2: this alias has no anchor/],

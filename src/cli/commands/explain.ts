@@ -29,8 +29,23 @@ export function explain(file: string, options: ExplainOptions): Promise<number> 
     const client = await clientOf(options);
     const objects = await readObjects(file);
     if (objects.length === 0) throw new InputError([{ file: displayName(file), cause: 'holds no Kubernetes object' }]);
+    const misspelt = objects.filter(
+      ({ apiVersion, kind }) => isBuiltInVersion(apiVersion) && !releasesOf(apiVersion, kind),
+    );
+    const problems = misspelt.map((object) =>
+      object.problem(
+        ['kind'],
+        `${object.apiVersion} has no kind "${object.kind}" in any release up to ${formatRelease(NEWEST_RELEASE)}`,
+      ),
+    );
+    if (problems.length > 0) throw new InputError(problems);
     return [headingOf(client), ...objects.flatMap((object) => ['', ...explainObject(object, client)])];
   });
+}
+
+function isBuiltInVersion(apiVersion: string): boolean {
+  // Status is a kind of every built-in version.
+  return releasesOf(apiVersion, 'Status') !== undefined;
 }
 
 async function clientOf({ client: given, config }: ExplainOptions): Promise<Client> {
@@ -56,7 +71,7 @@ function headingOf({ release, rule }: Client): string {
 
 function explainObject(object: ObjectSource, { release, customTypes }: Client): string[] {
   const { apiVersion, kind, value } = object;
-  const name = ['namespace', 'name'].flatMap((key) => stringAt(value, 'metadata', key) ?? []).join('/');
+  const name = ['namespace', 'name'].flatMap((key) => stringAt(value, 'metadata', key) || []).join('/');
   const title = `${apiVersion} ${kind} ${name}`.trim();
   const range = releasesOf(apiVersion, kind);
 
