@@ -9,15 +9,18 @@ import { userAgentOf } from '../support/agents.ts';
 import {
   JSON_PATCH,
   MERGE_PATCH,
+  ownCluster,
   sharedCluster,
   STRATEGIC_PATCH,
   temporaryDirectory,
-  test,
+  testNeeding,
   uniqueName,
 } from '../support/cluster.ts';
 import { editThreeWays, type Scenario } from '../support/differential.ts';
 import { startProxy } from '../support/proxy.ts';
 import { eventually, lazily } from '../support/wait.ts';
+
+const test = await testNeeding('kube-apiserver 1.18.2');
 
 const GROUP = `${uniqueName('mesh')}.example.com`;
 const ROUTES = `/apis/${GROUP}/v1/namespaces/NS/routes`;
@@ -27,7 +30,7 @@ const SHARED_AGENT = 'manager/v0.0.0 (linux/amd64) kubernetes/$Format';
 const setUp = lazily(async () => {
   const cluster = await sharedCluster();
   await cluster.admin.create('/apis/apiextensions.k8s.io/v1/customresourcedefinitions', routeCrd('newer', GROUP));
-  const crd = join(await temporaryDirectory(), 'routes.json');
+  const crd = join(temporaryDirectory(), 'routes.json');
   await writeFile(crd, JSON.stringify(routeCrd('older', GROUP)));
   const role = [{ verbs: ['get', 'update', 'patch'], apiGroups: ['apps'], resources: ['deployments'] }];
   const [oldOperator, newOperator] = [await cluster.user(role), await cluster.user(role)];
@@ -405,6 +408,18 @@ for (const [name, { without, ...scenario }] of Object.entries(scenarios)) {
     else t.notDeepEqual(direct.object, current.object);
   });
 }
+
+// Later servers disregard such entries by themselves.
+test('rule 9: on a 1.18 server, managedFields without fieldsType erase ownership, but not through the proxy', async (t) => {
+  const cluster = await ownCluster({ version: '1.18.2', audit: false });
+  const scenario = scenarios['rule 9: managedFields sent back without fieldsType']!;
+  const { current, proxied, direct } = await editThreeWays(cluster, await startProxy(cluster), scenario);
+  const owned = ({ object }) => JSON.stringify(object.metadata.managedFields.map((entry) => entry.fieldsV1));
+  t.regex(owned(current), /"f:a"/);
+  t.notRegex(owned(direct), /"f:a"/);
+  t.is(proxied.status, 200, proxied.text);
+  t.deepEqual(proxied.object, current.object);
+});
 
 test('rule 5: doubt gets a 422 that names the list, and nothing is written', async (t) => {
   const { cluster, proxy } = await setUp();

@@ -90,6 +90,7 @@ function send(caller, path: string, { patch, protobuf }: Scenario, edited, read,
 function comparable(object) {
   const { name, namespace, uid, resourceVersion } = object.metadata;
   const text = JSON.stringify(object, (key, value) => {
+    if (key === 'selfLink') return undefined;
     if (value === name || value === namespace || value === uid || value === resourceVersion) return undefined;
     if (['time', 'creationTimestamp', 'lastTransitionTime', 'nodePort', 'healthCheckNodePort'].includes(key))
       return 'some';
