@@ -3,8 +3,9 @@ import { readFileSync, writeFileSync } from 'node:fs';
 
 import { stringify } from 'yaml';
 
+import { encodeProtobuf } from '../../src/codec/protobuf/object.ts';
 import { userAgentOf } from '../support/agents.ts';
-import { sharedCluster, test, uniqueName } from '../support/cluster.ts';
+import { PROTOBUF, sharedCluster, test, uniqueName } from '../support/cluster.ts';
 import { startProxy } from '../support/proxy.ts';
 import { eventually, lazily } from '../support/wait.ts';
 
@@ -378,10 +379,21 @@ test('truncated protobuf gets a 400 Status, and nothing is written', async (t) =
   const { path, client, arrived } = await taintedNode(ALL, userAgentOf('1.15'));
   const whole = readFileSync('test/fixtures/captures/controller-manager-1.15-put-node-status.pb');
   for (const body of [whole.subarray(0, 3), whole.subarray(0, 300), Buffer.from('k8s\0\xff\xff', 'latin1')]) {
-    const { json } = await client.put(path, body, { contentType: 'application/vnd.kubernetes.protobuf' });
+    const { json } = await client.put(path, body, { contentType: PROTOBUF });
     t.like(json, { kind: 'Status', code: 400 });
   }
   t.deepEqual(await arrived(), []);
+});
+
+test('protobuf that JSON cannot carry keeps its bytes, and the stored fields too', async (t) => {
+  const { cluster } = await setUp();
+  const { path, stored, client, taints } = await taintedNode(ALL);
+  const object = { apiVersion: 'v1', kind: 'Node', ...edited(stored, { a: 'b' }), spec: { providerID: 'p-?-p' } };
+  const body = encodeProtobuf(object, 5);
+  body[body.indexOf('p-?-p') + 2] = 0xff;
+  t.is((await client.put(path, body, { contentType: PROTOBUF })).status, 200);
+  t.true((await cluster.admin.get(path, { accept: PROTOBUF })).bytes.includes(Buffer.from('p-\xff-p', 'latin1')));
+  t.deepEqual(await taints(), TAINTS);
 });
 
 test('a PUT of what the proxy just returned, by a get or a write, takes one request', async (t) => {

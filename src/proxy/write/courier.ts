@@ -1,10 +1,12 @@
 import { LRUCache } from 'lru-cache';
 
-import { type JsonObject, listAt, stringAt } from '../../api/json.ts';
+import { equal, type JsonObject, listAt, stringAt } from '../../api/json.ts';
+import type { Release } from '../../api/release.ts';
 import { pathOf } from '../../api/request.ts';
 import { StatusError } from '../../api/status.ts';
 import { encodeObject, MEDIA_TYPES } from '../../codec/encoding.ts';
 import { stringifyJson } from '../../codec/json.ts';
+import { decodeProtobuf, encodeProtobuf, needsProtobuf } from '../../codec/protobuf/object.ts';
 import { createMergePatch } from '../../merge/merge-patch.ts';
 import { amendPatch, type Patch, pinPatch } from '../../merge/patch.ts';
 import type { Upstream } from '../../upstream/upstream.ts';
@@ -13,7 +15,13 @@ import { type Answer, type Outgoing, readAnswer, sendCall, statusOf, succeeded }
 import { type Call, servedAddress } from '../call.ts';
 import { type Intent, isSameObject, pinned, preconditionOf, servedType } from './intent.ts';
 import type { Refusals } from './refusals.ts';
-import { type ObjectSubmission, PATCH_MEDIA_TYPES, type PatchSubmission, type Submission } from './submission.ts';
+import {
+  type ObjectSubmission,
+  PATCH_MEDIA_TYPES,
+  type PatchSubmission,
+  type Submission,
+  uncarriable,
+} from './submission.ts';
 
 export interface Delivery {
   readonly sentAs: WriteOutcome;
@@ -78,8 +86,11 @@ export class Courier {
     intended: JsonObject,
   ): Promise<Delivery> {
     const address = servedAddress(call);
+    const protobufOnly = submission.encoding === 'protobuf' && needsProtobuf(intended);
+    if (protobufOnly && submission.atRisk && !survivesProtobuf(stored, call.serverRelease)) throw uncarriable();
     const patchable =
       submission.atRisk &&
+      !protobufOnly &&
       address.subresource !== 'finalize' &&
       isSameObject(stored, intended) &&
       !this.#refusals.isLikely(call, 'patch', address);
@@ -120,10 +131,15 @@ function isPatchRefusal(call: Call, answer: Answer): boolean {
   return PATCH_REFUSALS.has(answer.status) || invalidFields(call, answer).includes('patch');
 }
 
-/** Restored fields may be newer than the schema, so they need JSON. A current client's may need protobuf. */
+/** Whether the schema has a protobuf number for all that is stored. */
+function survivesProtobuf(stored: JsonObject, release: Release): boolean {
+  return equal(decodeProtobuf(encodeProtobuf(stored, release), release), stored);
+}
+
+/** JSON, which can carry stored fields that are newer than the schema, unless the client sent what it cannot. */
 function outgoingObject(call: Call, submission: ObjectSubmission, object: JsonObject): Outgoing {
-  const keepsProtobuf = submission.encoding === 'protobuf' && !submission.atRisk && call.translation === undefined;
-  const encoding = keepsProtobuf ? 'protobuf' : 'json';
+  const isOnlyItsOwn = !submission.atRisk && call.translation === undefined;
+  const encoding = submission.encoding === 'protobuf' && (isOnlyItsOwn || needsProtobuf(object)) ? 'protobuf' : 'json';
   return { contentType: MEDIA_TYPES[encoding], body: encodeObject(object, encoding, call.serverRelease) };
 }
 

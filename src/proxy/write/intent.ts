@@ -59,7 +59,9 @@ function restoreObject(call: Call, submission: ObjectSubmission, current: JsonOb
   if (current === undefined) {
     return makesUpValues(call) ? { ...unchanged, intended: withoutMadeUpValues(sent, knowledge) } : unchanged;
   }
-  return submission.atRisk ? { ...unchanged, ...restore(current, sent, knowledge, optionsOf(request)) } : unchanged;
+  // Another kind is either a mistake, which the server refuses, or a subresource's own, which has no stored state.
+  const restores = submission.atRisk && sent['kind'] === current['kind'];
+  return restores ? { ...unchanged, ...restore(current, sent, knowledge, optionsOf(request)) } : unchanged;
 }
 
 function restorePatched(call: Call, { patch, atRisk }: PatchSubmission, current: JsonObject): Restoration {

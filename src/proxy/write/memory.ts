@@ -2,7 +2,8 @@ import { LRUCache } from 'lru-cache';
 
 import { type JsonObject, stringAt } from '../../api/json.ts';
 import { pathOf } from '../../api/request.ts';
-import { encodingOf, hasUnnamedFields } from '../../codec/encoding.ts';
+import { encodingOf } from '../../codec/encoding.ts';
+import { needsProtobuf } from '../../codec/protobuf/object.ts';
 import { NEWEST_RELEASE } from '../../schema/catalog.ts';
 import { type Answer, objectOf, succeeded } from '../answer.ts';
 import { type Call, identityKey, objectAddress } from '../call.ts';
@@ -54,7 +55,7 @@ function isAsStored(call: Call, answer: Answer): boolean {
 function wholeObject(call: Call, answer: Answer): JsonObject | undefined {
   try {
     const object = objectOf(answer, call.serverRelease);
-    return hasUnnamedFields(object) || stringAt(object, 'apiVersion')?.startsWith('meta.k8s.io/') ? undefined : object;
+    return needsProtobuf(object) || stringAt(object, 'apiVersion')?.startsWith('meta.k8s.io/') ? undefined : object;
   } catch {
     return undefined; // The caller gets the answer as it is, and its next write reads the object anew.
   }

@@ -1,4 +1,4 @@
-import { isObject, type JsonObject, stringAt } from '../../api/json.ts';
+import { isObject, type JsonObject } from '../../api/json.ts';
 import { StatusError } from '../../api/status.ts';
 import { decodeObject, type Encoding, encodingOf, hasUnnamedFields, mediaTypeOf } from '../../codec/encoding.ts';
 import { parseJson } from '../../codec/json.ts';
@@ -88,14 +88,16 @@ function decodeWhole(call: Call, body: Buffer): ObjectSubmission | undefined {
     knowledge !== undefined &&
     !client.untypedPut &&
     (canLose(knowledge) || (isObject(object['metadata']) && 'managedFields' in object['metadata']));
-  if (encoding === 'protobuf' && (atRisk || call.translation !== undefined) && hasUnnamedFields(object)) {
-    throw new StatusError(
-      415,
-      `this ${stringAt(object, 'kind')} has protobuf fields that no known Kubernetes release has, and rewriting it would ` +
-        `lose them. Correct the client's release in its clients rule, or have it send JSON`,
-    );
-  }
+  if (encoding === 'protobuf' && call.translation !== undefined && hasUnnamedFields(object)) throw uncarriable();
   return { is: 'object', body, atRisk, object, encoding };
+}
+
+export function uncarriable(): StatusError {
+  return new StatusError(
+    415,
+    'this write holds protobuf fields that no known release has, or text that is not UTF-8, and no encoding can carry ' +
+      "both that and the stored object. Correct the client's release in its clients rule, or have it send JSON",
+  );
 }
 
 function unsupported(mediaType: string): StatusError {
