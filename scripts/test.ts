@@ -23,6 +23,7 @@ const CONTROL_PLANE: Binary[] = [ETCD, `kube-apiserver ${CURRENT_VERSION}`];
 const OTHER_BINARIES: Binary[] = [
   'kube-apiserver 1.15',
   'kube-apiserver 1.16',
+  'kube-apiserver 1.18.2',
   'kube-apiserver 1.21',
   'kube-apiserver 1.25',
   'kube-controller-manager 1.9',

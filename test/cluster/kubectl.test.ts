@@ -25,6 +25,7 @@ function deploymentWith(template: object) {
   return { apiVersion: 'apps/v1', kind: 'Deployment', metadata: { name: 'web' }, spec };
 }
 
+// The tests take turns: kubectl gives up on a TLS handshake after 10 s, which many at once can take on a busy machine.
 const KUBECTLS = [
   // The audit log tells the two kinds of tunnel apart by their HTTP methods.
   { version: '1.15', tunnel: 'SPDY', tunnelVerb: 'create' },
@@ -32,7 +33,7 @@ const KUBECTLS = [
 ];
 
 for (const { version, tunnel, tunnelVerb } of KUBECTLS) {
-  test(`kubectl ${version} applies, gets, scales, replaces and deletes`, async (t) => {
+  test.serial(`kubectl ${version} applies, gets, scales, replaces and deletes`, async (t) => {
     const { cluster, namespace, run } = await setUp(version);
     const path = `/apis/apps/v1/namespaces/${namespace}/deployments/web`;
     const stored = async () => (await cluster.admin.read(path)).spec;
@@ -57,7 +58,7 @@ for (const { version, tunnel, tunnelVerb } of KUBECTLS) {
     t.is((await cluster.admin.get(path)).status, 404);
   });
 
-  test(`kubectl ${version} watches`, async (t) => {
+  test.serial(`kubectl ${version} watches`, async (t) => {
     const { cluster, namespace, start } = await setUp(version);
     const watch = await start(['get', 'configmaps', '--watch', '--output=name']);
     for (const name of ['first', 'second']) {
@@ -68,7 +69,7 @@ for (const { version, tunnel, tunnelVerb } of KUBECTLS) {
     t.is(watch.stdout(), 'configmap/first\nconfigmap/second\n');
   });
 
-  test(`kubectl ${version} carries bytes both ways in exec and port-forward, over ${tunnel}`, async (t) => {
+  test.serial(`kubectl ${version} carries bytes both ways in exec and port-forward, over ${tunnel}`, async (t) => {
     const { cluster, namespace, run, start } = await setUp(version);
     await createEchoPod(cluster, namespace);
     const sent = randomBytes(200_000).toString('base64');
@@ -86,7 +87,7 @@ for (const { version, tunnel, tunnelVerb } of KUBECTLS) {
   });
 }
 
-test('kubectl 1.15 undoes a rollout and erases nothing', async (t) => {
+test.serial('kubectl 1.15 undoes a rollout and erases nothing', async (t) => {
   async function undo(route: 'direct' | 'proxy') {
     const { cluster, namespace, run } = await setUp('1.15', route);
     const { apps, replicaSets } = await createRolledOutDeployment(cluster.admin, namespace, ['app:1', 'app:2']);
