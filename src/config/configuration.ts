@@ -37,10 +37,10 @@ export async function readConfiguration(file: string): Promise<Configuration> {
     files: [...files],
     clientRules: parts
       .flatMap((part) => part.clients ?? [])
-      .map(({ version, crds: _, ...rule }, i) => ({
+      .map((rule, i) => ({
         ...rule,
         name: `clients[${i}]`,
-        release: version,
+        release: rule.version,
         customTypes: customTypes[i],
       })),
     annotations: parts.flatMap((part) => part.annotations ?? []).map(withoutEmptyLists),

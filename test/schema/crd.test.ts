@@ -7,7 +7,7 @@ const routes = customTypesOf(parse(readFileSync('test/fixtures/inputs/routes-crd
 const route = routes.get('example.com/v1/routes')!;
 const fieldAt = (type: any, ...path: string[]): any =>
   path.reduce((field, name) => field.type.fields.get(name), { type });
-const names = (type: any) => [...type.fields.keys()].sort();
+const names = (type: any) => [...(type.fields as Map<string, unknown>).keys()].sort();
 const ANY = { is: 'scalar', name: 'any' };
 
 function v1beta1(spec: object) {
