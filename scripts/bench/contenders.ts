@@ -49,11 +49,10 @@ export async function startKubectlProxy(bench: Bench): Promise<Contender> {
   return listening(bench, port, await findBinary(`kubectl ${CURRENT_VERSION}`), args);
 }
 
-/** The program in `$NGINX`, or `nginx` on the path. Nothing if there is none. */
+/** Nothing if there is no `nginx` on the path. */
 export async function startNginx(bench: Bench): Promise<Contender | undefined> {
   const folders = [...(process.env['PATH'] ?? '').split(delimiter), '/usr/sbin'];
-  const binary =
-    process.env['NGINX'] ?? folders.map((folder) => join(folder, 'nginx')).find((path) => existsSync(path));
+  const binary = folders.map((folder) => join(folder, 'nginx')).find((path) => existsSync(path));
   if (!binary) return undefined;
   const scratch = scratchDirectory();
   bench.keep({ stop: () => scratch.remove() });
@@ -62,7 +61,7 @@ export async function startNginx(bench: Bench): Promise<Contender | undefined> {
     (use) => `${use}_temp_path ${scratch.path};`,
   );
   const configuration = `
-    daemon off; master_process off; pid ${scratch.path}/pid; events {}
+    ${process.getuid?.() === 0 ? 'user root;' : ''} daemon off; master_process off; pid ${scratch.path}/pid; events {}
     http {
       access_log off; keepalive_requests 1000000; ${temporary.join(' ')}
       upstream api { server ${new URL(bench.cluster.url).host}; keepalive 32; keepalive_requests 1000000; }

@@ -25,9 +25,9 @@ export async function createNode({ admin }: Cluster): Promise<string> {
         lastHeartbeatTime: TIME,
         lastTransitionTime: TIME,
       })),
-      images: [1, 2, 3, 4, 5, 6, 7].map((n) => ({
-        names: [`example.com/app@sha256:${String(n).repeat(64)}`],
-        sizeBytes: n,
+      images: Array.from({ length: 14 }, (_, n) => ({
+        names: [`example.com/app@sha256:${n.toString(16).repeat(64)}`],
+        sizeBytes: 1000 + n,
       })),
       runtimeHandlers: [{ name: 'runc', features: { recursiveReadOnlyMounts: true } }],
     },

@@ -5,7 +5,7 @@ import { StatusError } from '../api/status.ts';
 import type { Endpoint } from './endpoint.ts';
 import type { Controller, Handler } from './handler.ts';
 import { endToEndHeaders, type HeaderMap } from './headers.ts';
-import { noCredentials, objectionTo, unanswered, unreachable, type Servers } from './servers.ts';
+import { noCredentials, objectionTo, unanswered, unreachable, unrelayable, type Servers } from './servers.ts';
 import type { Identity } from './upstream.ts';
 
 // A wrong guess costs a connection or a time limit, never a wrong answer, so the target is not parsed.
@@ -140,7 +140,7 @@ export class Exchange implements Handler {
     try {
       this.#receiver.start(status, endToEndHeaders(headers), this.#slow);
     } catch (error) {
-      this.#fail(new StatusError(502, "the API server's answer cannot be passed on", { cause: error }));
+      this.#fail(unrelayable(error));
       controller.abort(error as Error);
     }
   }

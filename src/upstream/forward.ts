@@ -3,20 +3,29 @@ import type { Readable } from 'node:stream';
 
 import { Exchange, type Receiver } from './exchange.ts';
 import { upstreamHeaders } from './headers.ts';
-import type { Servers } from './servers.ts';
+import { unrelayable, type Servers } from './servers.ts';
 import type { Identity } from './upstream.ts';
 
 /**
- * A body up to this size, which is one read from a socket, is gathered before it is sent. It then leaves in one piece with
- * its headers, and can be sent again after a 401.
+ * A body up to this size, which is one read from a socket, is gathered before it is sent on. It then leaves in one write
+ * with its headers, and a request can be sent again after a 401.
  */
 const GATHER_BYTES = 64 * 1024;
+/** The server sends most objects in two pieces, microseconds apart. An answer waits no longer than this for its end. */
+const GATHER_MS = 5;
 
-/** Writes an answer to the caller as it arrives. Nearly every request takes this path, so it allocates little. */
+function joined(chunks: Buffer[]): Buffer | undefined {
+  return chunks.length > 1 ? Buffer.concat(chunks) : chunks[0];
+}
+
+/** Writes an answer to the caller. Nearly every request takes this path, and most of its cost is in the writes. */
 class Relay implements Receiver {
   exchange: Exchange | undefined;
   readonly #response: ServerResponse;
   readonly #fail: (error: Error) => void;
+  #held:
+    | { status: number; headers: IncomingHttpHeaders; chunks: Buffer[]; bytes: number; timer: NodeJS.Timeout }
+    | undefined;
   #paused = false;
 
   constructor(response: ServerResponse, fail: (error: Error) => void) {
@@ -25,11 +34,17 @@ class Relay implements Receiver {
   }
 
   start(status: number, headers: IncomingHttpHeaders, slow: boolean): void {
-    this.#response.writeHead(status, headers);
-    if (slow) this.#response.flushHeaders();
+    if (slow) this.#response.writeHead(status, headers).flushHeaders();
+    else
+      this.#held = { status, headers, chunks: [], bytes: 0, timer: setTimeout(() => this.#release(false), GATHER_MS) };
   }
 
   data(chunk: Buffer): boolean {
+    if (this.#held) {
+      this.#held.chunks.push(chunk);
+      if ((this.#held.bytes += chunk.length) > GATHER_BYTES) this.#release(false);
+      return true;
+    }
     // At shutdown, the listener ends watches itself.
     if (this.#response.writableEnded || this.#response.write(chunk)) return true;
     if (!this.#paused) {
@@ -43,13 +58,32 @@ class Relay implements Receiver {
   }
 
   end(): void {
-    this.#response.end();
+    if (this.#held) this.#release(true);
+    else this.#response.end();
   }
 
   fail(error: Error): void {
+    clearTimeout(this.#held?.timer);
     if (this.#response.writableEnded) return;
     if (this.#response.headersSent) this.#response.destroy();
     else this.#fail(error);
+  }
+
+  #release(whole: boolean): void {
+    if (!this.#held) return;
+    const { status, headers, chunks, bytes, timer } = this.#held;
+    this.#held = undefined;
+    clearTimeout(timer);
+    if (whole && bytes > 0) headers['content-length'] = String(bytes);
+    try {
+      const response = this.#response.writeHead(status, headers);
+      if (whole) response.end(joined(chunks));
+      else if (bytes > 0) response.write(joined(chunks));
+      else response.flushHeaders();
+    } catch (error) {
+      this.exchange?.cancel();
+      this.fail(unrelayable(error));
+    }
   }
 }
 
@@ -82,5 +116,5 @@ export function forward(
   }
   const chunks: Buffer[] = [];
   request.on('data', (chunk: Buffer) => chunks.push(chunk));
-  request.on('end', () => send(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks)));
+  request.on('end', () => send(joined(chunks)));
 }

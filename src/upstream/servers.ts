@@ -65,3 +65,8 @@ export function unanswered(endpoint: Endpoint, error: NodeJS.ErrnoException, isR
     },
   );
 }
+
+/** For an answer with a status or a header that Node refuses to write. */
+export function unrelayable(cause: unknown): StatusError {
+  return new StatusError(502, "the API server's answer cannot be passed on", { cause });
+}

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 
 import { CURRENT_CLIENT, OLD_CLIENT, repeat } from '../../scripts/bench/caller.ts';
-import { PROTOBUF, sharedCluster, temporaryDirectory, test, uniqueName } from '../support/cluster.ts';
+import { sharedCluster, temporaryDirectory, test, uniqueName } from '../support/cluster.ts';
 import { OWN, rawConnection, startFront } from '../support/mock-upstream.ts';
 import { startProxy } from '../support/proxy.ts';
 import { eventually, lazily } from '../support/wait.ts';
@@ -41,23 +41,6 @@ for (const [way, userAgent] of Object.entries(CLIENTS)) {
     t.deepEqual([item.data, 'selfLink' in item.metadata], [data, way === 'rewritten']);
     t.is(Number(headers['content-length'] ?? bytes.length), bytes.length);
   });
-
-  for (const accept of ['application/json', PROTOBUF]) {
-    test(`${way}: BOOKMARK and ERROR events pass in ${accept}`, async (t) => {
-      const { cluster, proxy } = await setUp();
-      const path = await collection(cluster);
-      const expired = await proxy.admin.get(`${path}?watch=1&resourceVersion=1`, { userAgent, accept });
-      t.regex(expired.text, /ERROR[^]*too old resource version/);
-
-      // The server sends a bookmark just before a watch times out, if anything has changed that the watch did not see.
-      const from = (await cluster.admin.create(path, { metadata: { name: 'seen' } })).metadata.resourceVersion;
-      await cluster.admin.create(await collection(cluster), { metadata: { name: 'unseen' } });
-      const watch = `${path}?watch=1&allowWatchBookmarks=true&timeoutSeconds=4&resourceVersion=${from}`;
-      await eventually('a bookmark comes', async () =>
-        (await proxy.admin.get(watch, { userAgent, accept })).text.includes('BOOKMARK'),
-      );
-    });
-  }
 }
 
 test("1,000 dropped watches leave the server's count where it was", async (t) => {

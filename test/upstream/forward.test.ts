@@ -254,3 +254,21 @@ test('proxy-url carries requests and watches, and its refusal or a SOCKS URL is 
   t.regex((await (await through('http://me:wrong')).client.get(PODS)).json.message, /answered 407 to CONNECT/);
   await t.throwsAsync(through('socks5://me:secret'), { message: /^proxy-url must be .* not socks5:\/\/127/ });
 });
+
+test('a stream that does not look like one is not held back either', async (t) => {
+  const responses: http.ServerResponse[] = [];
+  const mock = await startMock(t, { handle: (_, response) => quiet(_, responses[responses.push(response) - 1]) });
+  const stream = await (await startFront(t, mock)).client.watch('/apis/example.com/v1/feed');
+  responses[0].write('{"n":1}\n');
+  t.deepEqual(await stream.next(), { n: 1 });
+});
+
+test('a large answer arrives whole, and the answer to a HEAD keeps its length', async (t) => {
+  const body = Buffer.alloc(1_000_000, 'abc');
+  const mock = await startMock(t, {
+    handle: (_, response) => response.writeHead(200, { 'content-length': body.length }).end(body),
+  });
+  const { client } = await startFront(t, mock);
+  t.true((await client.get(PODS)).bytes.equals(body));
+  t.like(await client.request('HEAD', PODS), { text: '', headers: { 'content-length': '1000000' } });
+});
