@@ -62,8 +62,14 @@ export class Item {
     return fingerprint(this.value, this.#knowledge);
   }
 
-  get fingerprintWithoutName(): string {
-    return fingerprint({ ...this.#fields, name: null }, this.#knowledge);
+  /** What the item is about, in a list with no key: an Ingress rule's host. To have none is a subject too. */
+  get subject(): string | undefined {
+    const field = entryOf(TABLES.subjects, typeName(this.#knowledge.known));
+    return field && stringifyJson(this.#field(field) ?? null);
+  }
+
+  fingerprintWithout(keys: readonly string[]): string {
+    return fingerprint({ ...this.#fields, ...Object.fromEntries(keys.map((key) => [key, null])) }, this.#knowledge);
   }
 
   /** Its unknown values as text. Empty if it has none. */
@@ -78,12 +84,18 @@ export class Item {
   /** In a rebuilt list only the key fields say which item this is: all the rest changes from write to write. */
   get traits(): Traits {
     const { keys, rebuilt } = this.#identity;
-    this.#traits ??= traitsOf(
-      rebuilt
-        ? Object.fromEntries(keys.map(firstStep).map((key) => [key, this.#field(key) ?? []]))
-        : appearance(this.value, this.#knowledge),
-    );
+    this.#traits ??= rebuilt ? this.traitsIn(keys.map(firstStep)) : traitsOf(appearance(this.value, this.#knowledge));
     return this.#traits;
+  }
+
+  traitsIn(fields: readonly string[]): Traits {
+    return traitsOf(Object.fromEntries(fields.map((key) => [key, this.#field(key) ?? []])));
+  }
+
+  /** The known fields that its unknown values are in. None if it has an unknown field of its own. */
+  get carriers(): string[] {
+    const paths = this.#unknownValues.map(([path]) => path);
+    return paths.some((path) => path.length === 1) ? [] : paths.map(([first]) => String(first));
   }
 
   /** Whether `sent` would get any unknown field if it were this item. It may have its own, or have displaced them. */

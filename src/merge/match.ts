@@ -3,7 +3,7 @@
 import type { Json } from '../api/json.ts';
 import { identityOf, Item } from './item.ts';
 import { elementOf, type Knowledge, memberOf } from './knowledge.ts';
-import { closestPairs, resembles } from './resemblance.ts';
+import { closestPairs, resembles, type Traits } from './resemblance.ts';
 
 /** Each round can settle items that a rival stood in the way of. A fixed number keeps the work linear. */
 const RESEMBLANCE_ROUNDS = 3;
@@ -24,8 +24,8 @@ interface Pool {
 }
 
 /**
- * Matches by key, then by a unique name, then (with no key) by equal known fields and by resemblance. No stored item
- * is used twice, and position counts only between items that the client cannot tell apart. Takes linear time.
+ * Matches by key (with no key, by equal known fields), then by name, then by resemblance. No stored item is used
+ * twice, and position counts only between items that the client cannot tell apart. Takes linear time.
  */
 export function matchItems(stored: readonly Json[], sent: readonly Json[], list: Knowledge): Matching {
   const knowledge = elementOf(list);
@@ -34,18 +34,23 @@ export function matchItems(stored: readonly Json[], sent: readonly Json[], list:
     stored: stored.map((value) => new Item(value, knowledge, identity)),
     sent: sent.map((value) => new Item(value, knowledge, identity)),
   };
-  const isKeyed = identity.keys.length > 0;
+  const { keys } = identity;
+  const isKeyed = keys.length > 0;
 
   if (isKeyed) for (const pool of poolsBy(all, (item) => item.key)) matchNamesakes(pool);
   else matchEqual(all);
 
   if (identity.rebuilt) matchClosest(all);
   else {
+    const hasNames = memberOf(knowledge, 'name') !== undefined;
+    if (isKeyed && hasNames) undoCrossings(all);
     // The one port of a Service needs no name. Among several, having none says nothing.
-    const noName = isKeyed && memberOf(knowledge, 'name') && stored.length === 1 && sent.length === 1 ? '' : undefined;
-    for (const pool of poolsBy(all, (item) => item.name ?? noName)) matchNamesakes(pool);
-    if (isKeyed ? identity.keys.join() === 'name' : hasUniqueNames(all)) doubtRenames(all);
-    else if (!isKeyed) matchEdited(all);
+    const noName = isKeyed && hasNames && stored.length === 1 && sent.length === 1 ? '' : undefined;
+    for (const pool of poolsBy(all, (item) => item.name ?? item.subject ?? noName)) matchNamesakes(pool);
+    // A key of several fields takes in settings, such as a spread constraint's `whenUnsatisfiable`, which get edited.
+    if (keys.length > 1 && !hasNames) matchClosest(all);
+    if (isKeyed || hasUniqueNames(all)) doubtRenames(all, isKeyed ? keys : ['name']);
+    else matchEdited(all);
   }
 
   return {
@@ -64,6 +69,25 @@ function matchNamesakes(pool: Pool): void {
   if (sent.length === 0) return;
   if (sent.length <= stored.length && holdTheSame(stored)) pairInOrder({ stored, sent });
   else doubt({ stored, sent });
+}
+
+/**
+ * An item may have taken over the key of another, as when port numbers shift. If both names are still there, they
+ * decide. If only one is, the item may as well have been renamed.
+ */
+function undoCrossings(pool: Pool): void {
+  const isLoose = (item: Item): boolean => item.name !== undefined && item.name !== item.partner?.name;
+  const byName = (items: Item[]): Map<string | undefined, Item> =>
+    new Map(items.filter(isLoose).map((item) => [item.name, item]));
+  const [storedByName, sentByName] = [byName(pool.stored), byName(pool.sent)];
+  for (const item of pool.stored) {
+    const { partner } = item;
+    if (partner === undefined || partner.name === item.name) continue;
+    const [otherStored, otherSent] = [storedByName.get(partner.name), sentByName.get(item.name)];
+    if (otherStored && otherSent) item.partner = partner.partner = undefined;
+    else if (otherSent) doubt({ stored: [item], sent: [partner, otherSent] });
+    else if (otherStored && otherStored.hidden !== item.hidden) doubt({ stored: [item, otherStored], sent: [partner] });
+  }
 }
 
 function matchEqual(pool: Pool): void {
@@ -87,9 +111,24 @@ function matchClosest(pool: Pool): void {
   }
 }
 
+/**
+ * Unknown values that lie deeper in an item go with the part that holds them, however much the rest changed: a rule
+ * that gets other peers keeps its port ranges.
+ */
+function matchCarriers(pool: Pool): void {
+  const { stored, sent } = unsettled(pool);
+  const fields = [...new Set(stored.flatMap((item) => item.carriers))];
+  const partsOf = (items: Item[]): { item: Item; traits: Traits }[] =>
+    items.map((item) => ({ item, traits: item.traitsIn(fields) }));
+  for (const [before, after] of closestPairs(partsOf(stored), partsOf(sent))) {
+    if (before.item.carriers.length > 0) pair(before.item, after.item);
+  }
+}
+
 /** The last resort in a list with no key. What is left over on both sides may be edits, or deletions and additions. */
 function matchEdited(pool: Pool): void {
   matchClosest(pool);
+  matchCarriers(pool);
   const { stored, sent } = unsettled(pool);
   if (sent.length === 0) return;
   const allEdited =
@@ -99,9 +138,11 @@ function matchEdited(pool: Pool): void {
   else doubt({ stored, sent });
 }
 
-/** Another name makes another item. But one that differs in nothing else may well be the same one, renamed. */
-function doubtRenames(pool: Pool): void {
-  for (const lookalikes of poolsBy(pool, (item) => item.fingerprintWithoutName)) doubt(lookalikes);
+/** Another key makes another item. But one that differs in nothing else may well be the same one, renamed. */
+function doubtRenames(pool: Pool, keys: readonly string[]): void {
+  // Conditions of different types often look alike, and none is ever renamed.
+  if (keys.join() === 'type') return;
+  for (const lookalikes of poolsBy(pool, (item) => item.fingerprintWithout(keys))) doubt(lookalikes);
 }
 
 function hasUniqueNames(pool: Pool): boolean {

@@ -35,12 +35,15 @@ export function traitsOf(appearance: Json): Traits {
   return { values, weight, label };
 }
 
-/** Whether `sent` can pass for an edit of `stored`: it has the same label, and at least half of what `stored` had. */
+/**
+ * Whether `sent` can pass for an edit of `stored`: it has the same label, and either at least half of what `stored` had
+ * or nothing that `stored` had not.
+ */
 export function resembles(stored: Traits, sent: Traits): boolean {
   if (typeof stored.label === 'string' && typeof sent.label === 'string' && stored.label !== sent.label) return false;
   let shared = 0;
   for (const [value, weight] of sent.values) if (stored.values.has(value)) shared += weight;
-  return shared > 0 && shared * 2 >= stored.weight;
+  return shared > 0 && (shared * 2 >= stored.weight || shared === sent.weight);
 }
 
 /** The pairs that resemble each other, and in which each has more in common with the other than with any third. */

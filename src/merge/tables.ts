@@ -33,6 +33,8 @@ export interface Tables {
   readonly vocabulary: readonly string[];
   /** The keys, as dotted paths, of items that controllers build afresh for each write. */
   readonly rebuiltLists: ByType<readonly string[]>;
+  /** The field that says what an item with no key is about. Items that agree in it are each other, whatever else changed. */
+  readonly subjects: ByType<string>;
   readonly madeUp: ByType<MadeUp>;
   /** Fields whose value names the member of a union, as `type: RollingUpdate` names `rollingUpdate`. */
   readonly discriminators: readonly string[];

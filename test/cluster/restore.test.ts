@@ -200,6 +200,15 @@ const scenarios: Record<string, Scenario & { without: 422 | 'differs' | 'the sam
     edit: (object) => object.spec.ingress[0].ports.reverse().unshift({ port: 22 }),
     without: 'differs',
   },
+  'rule 5: a spread constraint becomes a hard one': {
+    ...deployment(20, {
+      topologySpreadConstraints: [
+        { maxSkew: 1, topologyKey: 'zone', whenUnsatisfiable: 'ScheduleAnyway', nodeTaintsPolicy: 'Honor' },
+      ],
+    }),
+    edit: (object) => (podSpecOf(object).topologySpreadConstraints[0].whenUnsatisfiable = 'DoNotSchedule'),
+    without: 'differs',
+  },
   'rule 5: rebuilt endpoints': {
     ...of(15, 'v1 Endpoints', '/api/v1/namespaces/NS/endpoints', {
       subsets: [{ addresses: [{ ip: '10.1.0.1' }], ports: [{ name: 'web', port: 80, appProtocol: 'http' }] }],
@@ -418,6 +427,23 @@ test('rule 9: on a 1.18 server, managedFields without fieldsType erase ownership
   t.regex(owned(current), /"f:a"/);
   t.notRegex(owned(direct), /"f:a"/);
   t.is(proxied.status, 200, proxied.text);
+  t.deepEqual(proxied.object, current.object);
+});
+
+// Every other source of a variable is older than the oldest client, and this one is behind a feature gate.
+test('rule 7: a value replaces a valueFrom of an unknown sort', async (t) => {
+  const cluster = await ownCluster({ flags: ['--feature-gates=EnvFiles=true'], audit: false });
+  const env = ['A', 'B'].map((name) => ({
+    name,
+    valueFrom: { fileKeyRef: { volumeName: 'v', path: 'p', key: name } },
+  }));
+  const { current, proxied, direct } = await editThreeWays(cluster, await startProxy(cluster), {
+    ...podTemplate(15, { volumes: [{ name: 'v', emptyDir: {} }], containers: [app({ env })] }),
+    protobuf: true,
+    edit: (object) => (firstContainer(object).env[0].value = 'v'),
+    currentAlso: (object) => delete firstContainer(object).env[0].valueFrom,
+  });
+  t.deepEqual([current.status, proxied.status, direct.status], [200, 200, 422], proxied.text);
   t.deepEqual(proxied.object, current.object);
 });
 

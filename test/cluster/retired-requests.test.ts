@@ -219,6 +219,42 @@ test("an old client's edit of an Ingress keeps its class and path types", async 
   t.deepEqual(await stored(), spec(83));
 });
 
+test('a metric keeps a source that the client cannot see, until it is given another type', async (t) => {
+  const { admin, old, path } = await setUp();
+  const target = { type: 'Utilization', averageUtilization: 50 };
+  const unknown = { type: 'ContainerResource', containerResource: { name: 'cpu', container: 'web', target } };
+  const known = { type: 'Resource', resource: { name: 'cpu', target } };
+  const autoscaler = (maxReplicas: number, metric: object) => ({
+    metadata: { name: 'web' },
+    spec: {
+      scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: 'web' },
+      maxReplicas,
+      metrics: [metric],
+    },
+  });
+  await admin.create(path('autoscaling/v2', 'horizontalpodautoscalers'), autoscaler(2, unknown));
+  const storedAfter = async (metric: object) => {
+    succeeded(await old.put(path('autoscaling/v2beta2', 'horizontalpodautoscalers/web'), autoscaler(3, metric)));
+    return (await admin.read(path('autoscaling/v2', 'horizontalpodautoscalers/web'))).spec.metrics;
+  };
+  t.deepEqual(await storedAfter({ type: unknown.type }), [unknown]);
+  t.deepEqual(await storedAfter(known), [known]);
+});
+
+test("the labels that a 1.5 library copies from a Deployment's template are no edit", async (t) => {
+  const { admin, old, path } = await setUp(5);
+  await admin.create(path('apps/v1', 'deployments'), { metadata: { name: 'web' }, spec: { selector, template } });
+  const storedAfter = async (own: object) => {
+    const { metadata, spec } = await old.read(path(EXTENSIONS, 'deployments/web'));
+    const labels = { ...template.metadata.labels, ...own };
+    const edited = { metadata: { ...metadata, labels }, spec: { ...spec, replicas: spec.replicas + 1 } };
+    succeeded(await old.put(path(EXTENSIONS, 'deployments/web'), edited));
+    return (await admin.read(path('apps/v1', 'deployments/web'))).metadata.labels;
+  };
+  t.is(await storedAfter({}), undefined);
+  t.deepEqual(await storedAfter({ own: 'o' }), { own: 'o' });
+});
+
 test('a PUT creates a Lease that does not exist, as it did in v1beta1', async (t) => {
   const { old, path } = await setUp();
   const reply = await old.put(path('coordination.k8s.io/v1beta1', 'leases/a'), { metadata: { name: 'a' }, spec: {} });

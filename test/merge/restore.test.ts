@@ -23,6 +23,17 @@ const fileRef = { fileKeyRef: { volumeName: 'v', path: 'p', key: 'k' } };
 const managers = [{ manager: 'm', operation: 'Update', fieldsType: 'FieldsV1', fieldsV1: { 'f:data': {} } }];
 const retries = (attempts) => ({ retries: { attempts } });
 const to = (host, weight, more = {}) => ({ host, weight, ...more });
+const ingressRules = knows(15, 'networking.k8s.io/v1beta1 Ingress spec.rules', 21);
+const policyRules = knows(15, 'networking.k8s.io/v1 NetworkPolicy spec.ingress');
+const constraints = knows(20, 'v1 Pod spec.topologySpreadConstraints');
+const rule = (host, ...paths) => ({ host, http: { paths } });
+const served = (path, serviceName, servicePort, pathType?) => ({
+  path,
+  backend: { serviceName, servicePort },
+  ...(pathType && { pathType }),
+});
+const peers = (...cidrs) => cidrs.map((cidr) => ({ ipBlock: { cidr } }));
+const spread = { maxSkew: 1, topologyKey: 'zone', whenUnsatisfiable: 'ScheduleAnyway' };
 const template = { metadata: { labels: { app: 'a' } } };
 
 const cases: Record<string, any> = {
@@ -148,6 +159,117 @@ const cases: Record<string, any> = {
     ],
     sent: [{ name: 'b', port: 3 }],
     intended: [{ name: 'b', port: 3, appProtocol: 'y' }],
+  },
+  'rule 5: names decide when a port takes the number of another': {
+    client: servicePorts,
+    stored: [
+      { name: 'a', port: 1, appProtocol: 'x' },
+      { name: 'b', port: 2, appProtocol: 'y' },
+    ],
+    sent: [
+      { name: 'a', port: 2 },
+      { name: 'b', port: 3 },
+    ],
+    intended: [
+      { name: 'a', port: 2, appProtocol: 'x' },
+      { name: 'b', port: 3, appProtocol: 'y' },
+    ],
+  },
+  'rule 5: a port whose number and name went to two ports is in doubt': {
+    client: servicePorts,
+    stored: [{ name: 'a', port: 1, appProtocol: 'x' }],
+    sent: [
+      { name: 'b', port: 1 },
+      { name: 'a', port: 2 },
+    ],
+    intended: REFUSED,
+  },
+  'rule 5: so is one with the number of one port and the name of another': {
+    client: servicePorts,
+    stored: [
+      { name: 'a', port: 1, appProtocol: 'x' },
+      { name: 'b', port: 2 },
+    ],
+    sent: [{ name: 'b', port: 1 }],
+    intended: REFUSED,
+  },
+  'rule 5: a port that is only renamed is the same port': {
+    client: servicePorts,
+    stored: [
+      { name: 'a', port: 1, appProtocol: 'x' },
+      { name: 'b', port: 2 },
+    ],
+    sent: [
+      { name: 'c', port: 1 },
+      { name: 'b', port: 3 },
+    ],
+    intended: [
+      { name: 'c', port: 1, appProtocol: 'x' },
+      { name: 'b', port: 3 },
+    ],
+  },
+  'rule 5: a setting that is part of the key can be edited': {
+    client: constraints,
+    stored: [{ ...spread, matchLabelKeys: ['k'] }],
+    sent: [{ ...spread, whenUnsatisfiable: 'DoNotSchedule' }],
+    intended: [{ ...spread, whenUnsatisfiable: 'DoNotSchedule', matchLabelKeys: ['k'] }],
+  },
+  'rule 5: an item with no name that differs only in its key is in doubt': {
+    client: knowsRoute('spec.listeners'),
+    stored: [{ port: 1, mode: 'a', timeout: '1s' }],
+    sent: [{ port: 2, mode: 'a' }],
+    intended: REFUSED,
+  },
+  'rule 5: a condition of another type is new': {
+    client: knows(15, 'v1 Pod status.conditions'),
+    stored: [{ type: 'A', status: 'True', observedGeneration: 1 }],
+    sent: [{ type: 'B', status: 'True' }],
+    intended: AS_SENT,
+  },
+  'rule 5: an Ingress path with another backend is the same path': {
+    client: ingressRules,
+    stored: [rule('h', served('/', 'a', 80, 'Prefix'))],
+    sent: [rule('h', served('/', 'b', 81))],
+    intended: [rule('h', served('/', 'b', 81, 'Prefix'))],
+  },
+  'rule 5: path types stay with their paths when backends are swapped': {
+    client: ingressRules,
+    stored: [rule('h', served('/a', 'a', 80, 'Exact'), served('/b', 'b', 81, 'Prefix'))],
+    sent: [rule('h', served('/a', 'b', 81), served('/b', 'a', 80))],
+    intended: [rule('h', served('/a', 'b', 81, 'Exact'), served('/b', 'a', 80, 'Prefix'))],
+  },
+  'rule 5: and with their hosts': {
+    client: ingressRules,
+    stored: [rule('g', served('/', 'a', 80, 'Exact')), rule('h', served('/', 'b', 81, 'Prefix'))],
+    sent: [rule('g', served('/', 'b', 81)), rule('h', served('/', 'a', 80))],
+    intended: [rule('g', served('/', 'b', 81, 'Exact')), rule('h', served('/', 'a', 80, 'Prefix'))],
+  },
+  'rule 5: a path can be edited too': {
+    client: ingressRules,
+    stored: [rule('h', served('/a', 'a', 80, 'Prefix'))],
+    sent: [rule('h', served('/b', 'a', 80))],
+    intended: [rule('h', served('/b', 'a', 80, 'Prefix'))],
+  },
+  'rule 5: rules that get other peers keep their port ranges': {
+    client: policyRules,
+    stored: [
+      { from: peers('a'), ports: [{ port: 1, endPort: 5 }] },
+      { from: peers('b'), ports: [{ port: 7, endPort: 9 }] },
+    ],
+    sent: [
+      { from: peers('c'), ports: [{ port: 7 }] },
+      { from: peers('d'), ports: [{ port: 1 }, { port: 22 }] },
+    ],
+    intended: [
+      { from: peers('c'), ports: [{ port: 7, endPort: 9 }] },
+      { from: peers('d'), ports: [{ port: 1, endPort: 5 }, { port: 22 }] },
+    ],
+  },
+  'rule 5: an item that only lost values is the same item': {
+    client: policyRules,
+    stored: [{ ports: [{ port: 1, endPort: 5 }, { port: 80 }, { port: 81 }] }],
+    sent: [{ ports: [{ port: 1 }] }],
+    intended: [{ ports: [{ port: 1, endPort: 5 }] }],
   },
   'rule 5: the only port needs no name': {
     client: servicePorts,
@@ -290,7 +412,7 @@ const cases: Record<string, any> = {
     ],
   },
   'rule 5: nothing is at stake when the client sends the field itself': {
-    client: knows(15, 'networking.k8s.io/v1 NetworkPolicy spec.ingress'),
+    client: policyRules,
     stored: [{ ports: [{ port: 1, endPort: 5 }] }],
     sent: [{ ports: [{ port: 7, endPort: 9 }] }],
     intended: AS_SENT,
@@ -712,10 +834,13 @@ test('every type and field in config/restore.json is in the schema', (t) => {
   const named = (type): string[] => [
     ...(entryOf(TABLES.rebuiltLists, type) ?? []),
     ...(entryOf(TABLES.exclusive, type) ?? []),
+    ...[entryOf(TABLES.subjects, type) ?? []].flat(),
     ...[entryOf(TABLES.madeUp, type)].flatMap((entry) => (entry ? [entry.path, entry.from ?? entry.path] : [])),
     ...Object.entries(entryOf(TABLES.derived, type) ?? {}).flatMap(([key, how]) => [key, ...Object.values(how).flat()]),
   ];
-  const tabled = [TABLES.rebuiltLists, TABLES.exclusive, TABLES.madeUp, TABLES.derived].flatMap(Object.keys);
+  const tabled = [TABLES.rebuiltLists, TABLES.subjects, TABLES.exclusive, TABLES.madeUp, TABLES.derived].flatMap(
+    Object.keys,
+  );
   t.deepEqual(
     tabled.flatMap((type) => named(type).filter((path) => !fields.get(type)?.has(path.split('.')[0]!))),
     [],
