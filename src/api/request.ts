@@ -17,8 +17,22 @@ export interface ApiRequest extends Address {
   readonly query: string;
 }
 
-/** Subresources that carry a stream or somebody else's protocol, not API objects. */
-const OPAQUE_SUBRESOURCES = new Set(['proxy', 'log', 'exec', 'attach', 'portforward']);
+/**
+ * Subresources that carry API objects. Any other has a protocol of its own: `log`, `exec` and `proxy`, or an aggregated
+ * API's console, upload or action.
+ */
+const OBJECT_SUBRESOURCES = new Set([
+  'approval',
+  'binding',
+  'ephemeralcontainers',
+  'eviction',
+  'finalize',
+  'resize',
+  'rollback',
+  'scale',
+  'status',
+  'token',
+]);
 const NAMESPACE_SUBRESOURCES = new Set(['status', 'finalize']);
 
 /**
@@ -39,7 +53,7 @@ export function parseApiRequest(method: string, target: string): ApiRequest | un
   const namespace = namespaced ? parts.splice(0, 2)[1] : undefined;
   const [resource, name, subresource] = parts;
   if (group === undefined || version === undefined || resource === undefined || parts.length > 3) return undefined;
-  if (resource === 'proxy' || (subresource !== undefined && OPAQUE_SUBRESOURCES.has(subresource))) return undefined;
+  if (resource === 'proxy' || (subresource !== undefined && !OBJECT_SUBRESOURCES.has(subresource))) return undefined;
 
   const verb = legacyWatch ? (method === 'GET' ? 'watch' : undefined) : verbOf(method, name !== undefined, query);
   return verb && { verb, group, version, resource, namespace, name, subresource, query };

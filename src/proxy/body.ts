@@ -42,26 +42,37 @@ export class Budget {
 
 /** After a refusal, the rest of the body is read and dropped, so that the caller gets the answer and not a reset. */
 export function readRequestBody(request: IncomingMessage, charge: (bytes: number) => void): Promise<Buffer> {
+  return gatherRequestBody(request, charge).catch((error: unknown) => {
+    request.resume();
+    throw error;
+  });
+}
+
+/** A body that is too large, or finds no room, is put back, so the request can still be streamed. */
+export function gatherRequestBody(request: IncomingMessage, charge: (bytes: number) => void): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     const declared = Number(request.headers['content-length'] ?? 0);
     let size = 0;
-    const take = (chunk: Buffer): void => {
+    const take = (): void => {
       try {
-        if (Math.max(declared, (size += chunk.length)) > MAX_BODY_BYTES) {
-          throw new StatusError(413, `the request body is over the limit of ${MAX_BODY_BYTES} bytes`);
+        for (let chunk: Buffer | null; (chunk = request.read() as Buffer | null) !== null;) {
+          chunks.push(chunk);
+          if (Math.max(declared, (size += chunk.length)) > MAX_BODY_BYTES) {
+            throw new StatusError(413, `the request body is over the limit of ${MAX_BODY_BYTES} bytes`);
+          }
+          charge(chunk.length);
         }
-        charge(chunk.length);
-        chunks.push(chunk);
       } catch (error) {
-        chunks.length = 0;
-        request.off('data', take);
-        reject(error);
+        request.off('readable', take);
+        for (const chunk of chunks.splice(0).toReversed()) request.unshift(chunk);
+        // The stream takes a turn to notice that it has no reader, and cannot be resumed before.
+        setImmediate(reject, error);
       }
     };
     const cut = (): void => reject(new StatusError(400, 'the request body ended early'));
     if (request.destroyed) return cut();
-    request.on('data', take).once('error', cut);
+    request.on('readable', take).once('error', cut);
     request.once('end', () => resolve(Buffer.concat(chunks.splice(0))));
   });
 }

@@ -38,6 +38,9 @@ export class Journal {
     const stored = status === undefined || status < 300;
     const paths = stored ? [...new Set(kept.map(fieldPath))] : [];
     this.#activity.write(call.client, resourceNameOf(call.request), outcome, paths);
+    if (outcome === 'refused') {
+      return this.#logger.warn({ ...about(call), status, cause: 'the read of the object failed' }, 'refused a write');
+    }
     if (outcome === 'forwarded' || (outcome === 'observed' && kept.length === 0)) return;
     const named = kept.slice(0, MAX_LOGGED_PATHS).map(formatPath);
     if (outcome === 'observed') this.#logger.warn({ ...about(call), atRisk: named }, 'this write loses fields');

@@ -1,6 +1,7 @@
+import { messageOf } from '../api/status.ts';
 import type { Upstream } from '../upstream/upstream.ts';
 import { readAnswer, sendCall } from './answer.ts';
-import { Budget, readRequestBody } from './body.ts';
+import { Budget, gatherRequestBody, readRequestBody } from './body.ts';
 import type { Call } from './call.ts';
 import type { Journal } from './journal.ts';
 import { replyStream, replyWhole } from './view/reply.ts';
@@ -18,6 +19,7 @@ export function isWrite({ request }: Pick<Call, 'request'>): boolean {
 /** Carries the requests that cannot simply be streamed. */
 export class Mediator {
   readonly #upstream: Upstream;
+  readonly #journal: Journal;
   readonly #memory = new ObjectMemory();
   readonly #writer: Writer;
   readonly #bodies = new Budget('request bodies', 32);
@@ -25,6 +27,7 @@ export class Mediator {
 
   constructor(upstream: Upstream, journal: Journal) {
     this.#upstream = upstream;
+    this.#journal = journal;
     this.#writer = new Writer(upstream, this.#memory, journal);
   }
 
@@ -55,9 +58,16 @@ export class Mediator {
     return replyWhole(call, answer);
   }
 
-  /** Reports on a write, then sends it and its answer exactly as they are. */
-  async observe(call: Call): Promise<void> {
-    const body = await this.#bodyOf(call);
+  /** Reports on a write, then sends it and its answer exactly as they are. One that cannot be held goes to `stream`. */
+  async observe(call: Call, stream: () => void): Promise<void> {
+    let body: Buffer;
+    try {
+      body = await gatherRequestBody(call.incoming, this.#bodies.account(call.response));
+    } catch (error) {
+      if (call.incoming.destroyed) throw error;
+      this.#journal.warnOnce(call, `this write was not observed, and would have been refused: ${messageOf(error)}`);
+      return stream();
+    }
     if (!isApply(call)) await this.#writer.observe(call, body);
     const untouched = { ...call, translation: undefined, views: [], warnings: new Set<string>() };
     return replyWhole(untouched, await readAnswer(await sendCall(this.#upstream, untouched, { body })));

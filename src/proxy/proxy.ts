@@ -136,11 +136,17 @@ export class Router {
       if (!rewrites || translation !== undefined) return this.#pass(arrival, old);
     }
     this.#journal.request(client, rewrites ? 'write' : views.length > 0 || translation ? 'view' : 'pass', old);
-    return this.#options.observe ? this.#mediator.observe(call) : this.#mediator.carry(call);
+    return this.#options.observe
+      ? this.#mediator.observe(call, () => this.#stream(arrival))
+      : this.#mediator.carry(call);
   }
 
-  #pass({ incoming, response, identity, client }: Arrival, old: boolean): void {
-    this.#journal.request(client, 'pass', old);
+  #pass(arrival: Arrival, old: boolean): void {
+    this.#journal.request(arrival.client, 'pass', old);
+    this.#stream(arrival);
+  }
+
+  #stream({ incoming, response, identity }: Arrival): void {
     if (response.closed) return;
     this.#options.upstream.forward(incoming, response, identity, (error) => this.#fail(response, error));
   }

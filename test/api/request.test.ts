@@ -13,6 +13,8 @@ const cases = [
   ['PATCH /apis/a.io/v1/roles/system:a%3Fb', 'patch /apis/a.io/v1/roles/system:a%3Fb'],
   ['DELETE /api/v1/namespaces/a/pods', 'deletecollection /api/v1/namespaces/a/pods'],
   ['GET /api/v1/namespaces/a/pods/b/log', undefined],
+  ['GET /apis/a.io/v1/namespaces/a/machines/b/console', undefined],
+  ['POST /api/v1/namespaces/a/pods/b/eviction', 'create /api/v1/namespaces/a/pods/b/eviction'],
   ['PUT /api/v1/nodes/a/proxy/configz', undefined],
   ['GET /apis/apps/v1', undefined],
   ['GET /healthz', undefined],

@@ -5,7 +5,7 @@ import { stringify } from 'yaml';
 
 import { encodeProtobuf } from '../../src/codec/protobuf/object.ts';
 import { userAgentOf } from '../support/agents.ts';
-import { PROTOBUF, sharedCluster, test, uniqueName } from '../support/cluster.ts';
+import { JSON_PATCH, PROTOBUF, sharedCluster, test, uniqueName } from '../support/cluster.ts';
 import { startProxy } from '../support/proxy.ts';
 import { eventually, lazily } from '../support/wait.ts';
 
@@ -320,6 +320,18 @@ test('an old client that may not read is refused, and told the missing verb', as
   t.deepEqual(await taints(), TAINTS);
 });
 
+test('its next write lands as soon as the server allows the read', async (t) => {
+  const { cluster, proxy } = await setUp();
+  const { path, stored, taints } = await taintedNode(ALL);
+  const user = await cluster.user([{ verbs: ['update'], resources: ['nodes'] }]);
+  const client = proxy.client({ ...user, userAgent: userAgentOf('1.5') });
+  t.is((await client.put(path, edited(stored))).status, 403);
+  await cluster.grant(user.name, [{ verbs: ['get'], resources: ['nodes'] }]);
+  await eventually('the right is in force', () => cluster.client(user).read(path));
+  t.is((await client.put(path, edited(stored))).status, 200);
+  t.deepEqual(await taints(), TAINTS);
+});
+
 test('with "unreadable: forward" its write goes on, with a warning', async (t) => {
   const { path, stored, client, taints } = await taintedNode(['update'], 'inventory/1');
   const { status, headers } = await client.put(path, edited(stored));
@@ -350,7 +362,11 @@ test('current and unidentified clients, and kubectl replace, may delete any fiel
 test('a kind that gained no field is not read', async (t) => {
   const { cluster, proxy } = await setUp();
   const [name, user] = [uniqueName(), await cluster.user([{ verbs: ['update'], resources: ['configmaps'] }])];
-  const stored = await cluster.admin.create('/api/v1/namespaces/default/configmaps', { metadata: { name } });
+  const stored = await cluster.admin.create('/api/v1/namespaces/default/configmaps', {
+    metadata: { name },
+    data: { a: 'a' },
+  });
+  t.truthy(stored.metadata.managedFields);
   const client = proxy.client({ ...user, userAgent: userAgentOf('1.30') });
   await client.put(`/api/v1/namespaces/default/configmaps/${name}`, { ...stored, data: { a: 'b' } });
   t.deepEqual(await arrivals(cluster, { name, user: user.name }), ['update 200']);
@@ -410,6 +426,32 @@ test('a remembered object that has since changed gives a conflict', async (t) =>
   const read = await client.read(path);
   await cluster.admin.change(path, { spec: { taints: [] } });
   t.is((await client.put(path, edited(read))).status, 409);
+});
+
+test('a remembered object that has since been deleted is created again by a PUT with no uid', async (t) => {
+  const { cluster, proxy } = await setUp();
+  for (const client of [cluster.admin, proxy.admin.with({ userAgent: userAgentOf(lease.release) })]) {
+    const { metadata } = await client.create(lease.collection, { metadata: { name: uniqueName() }, ...lease.body });
+    const path = `${lease.collection}/${metadata.name}`;
+    await cluster.admin.delete(path);
+    t.is((await client.put(path, { ...edited({ metadata }), ...lease.body })).status, 201);
+  }
+});
+
+test('the pin does not make a malformed patch valid', async (t) => {
+  const { cluster, proxy } = await setUp();
+  const name = uniqueName();
+  await cluster.admin.create(service.collection, { metadata: { name }, ...service.body });
+  const annotations = { 'service.kubernetes.io/topology-mode': 'Auto' };
+  for (const [resourceVersion, options, status] of [
+    [2, {}, 422],
+    ['2', { contentType: JSON_PATCH }, 400],
+  ]) {
+    for (const client of [cluster.admin, proxy.admin]) {
+      const patch = { metadata: { resourceVersion, annotations } };
+      t.is((await client.patch(`${service.collection}/${name}`, patch, options)).status, status);
+    }
+  }
 });
 
 test('a dry run, a table and a metadata-only answer are not remembered', async (t) => {

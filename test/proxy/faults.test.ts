@@ -1,4 +1,5 @@
 /** Faults and floods on the way through a rewrite or a view, which a real server cannot be made to show. */
+import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import http from 'node:http';
 import { buffer } from 'node:stream/consumers';
@@ -8,6 +9,7 @@ import test from 'ava';
 import { pino } from 'pino';
 
 import { Client } from '../../scripts/cluster/client.ts';
+import { encodeProtobuf } from '../../src/codec/protobuf/object.ts';
 import { loadSettings } from '../../src/config/load.ts';
 import { createProxy } from '../../src/proxy/proxy.ts';
 import { userAgentOf } from '../support/agents.ts';
@@ -24,13 +26,13 @@ const stored = (resourceVersion = '7', spec = {}) => ({
   spec,
 });
 
-async function start(t, handle) {
+async function start(t, handle, { observe = false } = {}) {
   const mock = await startMock(t, { handle });
   const { upstream } = await startFront(t, mock);
   const settings = await loadSettings(undefined, undefined);
   const activity = { request() {}, write() {} };
   const logger = pino({ enabled: false });
-  const proxy = createProxy({ upstream, settings: () => settings, observe: false, activity, logger });
+  const proxy = createProxy({ upstream, settings: () => settings, observe, activity, logger });
   const server = http.createServer((request, response) => proxy.handle(request, response, ANONYMOUS));
   await once(server.listen(0, '127.0.0.1'), 'listening');
   t.teardown(() => server.close().closeAllConnections());
@@ -108,6 +110,58 @@ test('large bodies in flight are bounded, leave room for small ones, and are let
   for (const { socket } of senders) socket.destroy();
   const large = stored('7', { providerID: 'x'.repeat(2_900_000) });
   await eventually('there is room again', async () => (await client.put(NODE, large)).status === 200);
+});
+
+/** Answers a write with its own body, and a read with a node. */
+async function echo(request, response) {
+  const body = await buffer(request).catch(() => '');
+  if (request.method === 'GET') answer(response, 200, stored());
+  else response.writeHead(200).end(body);
+}
+
+test('an observer streams the bodies that it cannot hold, and refuses none', async (t) => {
+  const { client, port, mock } = await start(t, echo, { observe: true });
+  const huge = randomBytes(4 << 20);
+  for (const headers of [{}, { 'transfer-encoding': 'chunked' }]) {
+    const request = http.request({
+      port,
+      host: '127.0.0.1',
+      method: 'PUT',
+      path: NODE,
+      headers: { ...headers, 'user-agent': OLD },
+    });
+    const [response] = await once(request.end(huge), 'response');
+    t.true((await buffer(response)).equals(huge));
+  }
+
+  const head = `PUT ${NODE} HTTP/1.1\r\nHost: x\r\nUser-Agent: ${OLD}\r\nContent-Length: 3000000\r\n\r\n`;
+  for (let i = 0; i < 9; i++) rawConnection(t, port, head + ' '.repeat(2_999_999));
+  await eventually('one finds no room', () => mock.requests.length > 2);
+  const large = stored('7', { providerID: 'x'.repeat(2_900_000) });
+  t.true((await client.put(NODE, large)).text === JSON.stringify(large));
+});
+
+test("an aggregated API's actions, uploads and harmless protobuf pass as they are", async (t) => {
+  const { client, methods } = await start(t, echo);
+  const machine = '/apis/vm.example.com/v1/namespaces/a/machines/m';
+  const protobuf = { contentType: 'application/vnd.kubernetes.protobuf' };
+  const body = encodeProtobuf(stored(), 34).toString('latin1').replace('Node', 'Mach');
+  t.like(await client.put(`${machine}/start`, ''), { status: 200, text: '' });
+  t.like(await client.post(`${machine}/upload`, 'tar', { contentType: 'application/octet-stream' }), { text: 'tar' });
+  t.like(await client.put(machine, body, { ...protobuf, userAgent: userAgentOf('1.30') }), { text: body });
+  t.is((await client.put(machine, body, { ...protobuf, userAgent: userAgentOf('1.6') })).status, 415);
+  t.deepEqual(methods(), ['PUT', 'POST', 'PUT']);
+});
+
+test("a subresource's answer of another kind is not remembered as the object", async (t) => {
+  const { client, methods } = await start(t, (request, response) => {
+    const kind = request.url.endsWith('/ephemeralcontainers') ? 'EphemeralContainers' : 'Pod';
+    answer(response, 200, { ...stored(), kind });
+  });
+  const pod = '/api/v1/namespaces/a/pods/n';
+  await client.get(`${pod}/ephemeralcontainers`);
+  await client.put(pod, { ...stored(), kind: 'Pod' });
+  t.deepEqual(methods(), ['GET', 'GET', 'PATCH']);
 });
 
 for (const [what, path, opening, separator] of [

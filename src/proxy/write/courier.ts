@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 
-import { equal, type JsonObject, listAt, stringAt } from '../../api/json.ts';
+import { equal, type JsonObject, listAt, stringAt, valueAt, withValue } from '../../api/json.ts';
 import type { Release } from '../../api/release.ts';
 import { pathOf } from '../../api/request.ts';
 import { StatusError } from '../../api/status.ts';
@@ -32,6 +32,7 @@ export interface Delivery {
 const PATCH_REFUSALS = new Set([400, 403, 404, 405, 413, 415]);
 /** Older servers ignore `dryRun` and store the write. */
 const DRY_RUN_SINCE = 13;
+const UID = ['metadata', 'uid'];
 
 /** Takes an intended object to the server in the form that gets the answer which the client's own request would. */
 export class Courier {
@@ -99,7 +100,8 @@ export class Courier {
     const patched = body && (await this.patch(call, { type: 'merge', body }, preconditionOf(stored)));
     if (patched && !isPatchRefusal(call, patched.answer)) return patched;
 
-    const put = await this.whole(call, submission, intended);
+    // In a PUT a uid is a precondition, which only the client may set.
+    const put = await this.whole(call, submission, withValue(intended, UID, valueAt(submission.object, ...UID)));
     // When both are forbidden, the verb was not the reason, or the caller's rights have changed.
     if (put.answer.status === 403) this.#refusals.forget(call, 'patch', address);
     else if (patched?.answer.status === 403 || patched?.answer.status === 405)

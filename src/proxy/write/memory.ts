@@ -38,6 +38,8 @@ export class ObjectMemory {
   recall(call: Call, resourceVersion: string): JsonObject | undefined {
     const answer = this.#answers.get(keyOf(call, call.request.name));
     const object = answer && wholeObject(call, answer);
+    // Until 1.21, `pods/ephemeralcontainers` answered with a kind of its own, under the pod's resourceVersion.
+    if (call.kind !== undefined && stringAt(object, 'kind') !== call.kind) return undefined;
     return stringAt(object, 'metadata', 'resourceVersion') === resourceVersion ? object : undefined;
   }
 }

@@ -18,12 +18,22 @@ interface Way {
   readonly address: Address;
 }
 
-/** Reads the object that a write is about, as the caller, in whichever way the caller's role allows. */
-export async function readCurrent(upstream: Upstream, refusals: Refusals, call: Call): Promise<Reading> {
+/**
+ * Reads the object that a write is about, as the caller, in whichever way the caller's role allows. If the write cannot
+ * go on without it, remembered refusals alone do not decide: a right may have been granted since.
+ */
+export async function readCurrent(
+  upstream: Upstream,
+  refusals: Refusals,
+  call: Call,
+  need: 'required' | 'wanted',
+): Promise<Reading> {
   const doubtful = (way: Way): number => Number(refusals.isLikely(call, way.verb, way.address));
-  const ways = waysToRead(call)
+  const all = waysToRead(call);
+  const ways = all
     .filter((way) => !refusals.isCertain(call, way.verb, way.address))
     .toSorted((a, b) => doubtful(a) - doubtful(b));
+  if (ways.length === 0 && need === 'required') ways.push(...all.slice(0, 1));
 
   const asker = { identity: call.identity, userAgent: call.client.userAgent, signal: call.signal };
   for (const way of ways) {
@@ -32,6 +42,7 @@ export async function readCurrent(upstream: Upstream, refusals: Refusals, call: 
     else if (answer.status === 404) return { is: 'absent' };
     else if (!succeeded(answer)) return { is: 'failed', answer };
     else {
+      if (doubtful(way)) refusals.forget(call, way.verb, way.address);
       const read = objectOf(answer, call.serverRelease);
       const object = way.verb === 'get' ? read : itemOf(read, way.address);
       return object === undefined ? { is: 'absent' } : { is: 'found', object };

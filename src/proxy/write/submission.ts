@@ -1,8 +1,8 @@
-import { isObject, type JsonObject } from '../../api/json.ts';
+import { type JsonObject, valueAt } from '../../api/json.ts';
 import { StatusError } from '../../api/status.ts';
 import { decodeObject, type Encoding, encodingOf, hasUnnamedFields, mediaTypeOf } from '../../codec/encoding.ts';
 import { parseJson } from '../../codec/json.ts';
-import { canLose } from '../../merge/knowledge.ts';
+import { canLose, predatesManagedFields } from '../../merge/knowledge.ts';
 import { type Patch, patchCanLose, type PatchType } from '../../merge/patch.ts';
 import type { Call } from '../call.ts';
 
@@ -79,15 +79,14 @@ function decodeWhole(call: Call, body: Buffer): ObjectSubmission | undefined {
   const encoding = encodingOf(contentType);
   if (encoding === undefined) throw unsupported(mediaTypeOf(contentType));
   const { request, client, knowledge } = call;
-  // An aggregated API's protobuf has no schema here, and a create has nothing to lose.
-  if (encoding === 'protobuf' && call.kind === undefined && request.verb === 'create') return undefined;
+  const restorable = request.verb === 'update' && !client.untypedPut ? knowledge : undefined;
+  const losesFields = restorable !== undefined && canLose(restorable);
+  const manglesOwners = predatesManagedFields(restorable?.release);
+  // An aggregated API's protobuf has no schema here. That is a reason to refuse it only if it can lose something.
+  if (encoding === 'protobuf' && call.kind === undefined && !losesFields && !manglesOwners) return undefined;
 
   const object = decodeObject(body, encoding, call.old ? (client.release ?? call.serverRelease) : call.serverRelease);
-  const atRisk =
-    request.verb === 'update' &&
-    knowledge !== undefined &&
-    !client.untypedPut &&
-    (canLose(knowledge) || (isObject(object['metadata']) && 'managedFields' in object['metadata']));
+  const atRisk = losesFields || (manglesOwners && valueAt(object, 'metadata', 'managedFields') !== undefined);
   if (encoding === 'protobuf' && call.translation !== undefined && hasUnnamedFields(object)) throw uncarriable();
   return { is: 'object', body, atRisk, object, encoding };
 }

@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 
-import { equal, type JsonObject, valueAt } from '../../api/json.ts';
+import { equal, type Json, type JsonObject, valueAt } from '../../api/json.ts';
 import { StatusError } from '../../api/status.ts';
+import type { Patch } from '../../merge/patch.ts';
 import { formatPath, type Path, withoutPaths } from '../../merge/path.ts';
 import type { Upstream } from '../../upstream/upstream.ts';
 import type { Answer } from '../answer.ts';
@@ -66,7 +67,8 @@ export class Writer {
         this.#journal.warnOnce(call, 'this write would have been changed, though it loses no field');
       }
     } catch (error) {
-      this.#journal.refused(call, StatusError.from(error), true);
+      // A current client's patch that does not apply is forwarded, for the server to judge.
+      if (call.old && !call.signal.aborted) this.#journal.refused(call, StatusError.from(error), true);
     }
   }
 
@@ -74,6 +76,8 @@ export class Writer {
     if (submission.is === 'object' && (call.request.verb === 'create' || !hasPlainPrecondition(submission.object))) {
       return this.#courier.whole(call, submission, intentOf(call, submission, undefined).intended);
     }
+    if (submission.is === 'patch' && !canBePinned(submission.patch))
+      return this.#courier.forward(call, submission.body);
     let conflict: { result: Result; at: string | undefined } | undefined;
     for (let attempt = 1; ; attempt++) {
       const reading = await this.#read(call, submission);
@@ -93,7 +97,8 @@ export class Writer {
   async #read(call: Call, submission: Submission): Promise<Reading> {
     const version = submission.is === 'object' ? preconditionOf(submission.object) : undefined;
     const object = version === undefined ? undefined : this.#memory.recall(call, version);
-    return object === undefined ? readCurrent(this.#upstream, this.#refusals, call) : { is: 'found', object };
+    if (object !== undefined) return { is: 'found', object };
+    return readCurrent(this.#upstream, this.#refusals, call, mustRead(call, submission) ? 'required' : 'wanted');
   }
 
   async #attempt(call: Call, submission: Submission, reading: Reading): Promise<Result> {
@@ -178,8 +183,13 @@ function isStale(submission: Submission, stored: JsonObject): boolean {
 }
 
 /** The server refuses a resourceVersion that is not text. Pinning would replace it and hide the mistake. */
-function hasPlainPrecondition(object: JsonObject): boolean {
+function hasPlainPrecondition(object: Json): boolean {
   return typeof (valueAt(object, 'metadata', 'resourceVersion') ?? '') === 'string';
+}
+
+/** The server refuses the other patches, which a pin would turn into valid ones. */
+function canBePinned({ type, body }: Patch): boolean {
+  return type === 'json' ? Array.isArray(body) : hasPlainPrecondition(body);
 }
 
 /** The kept paths that a 422 names, if it names no other. */
