@@ -1,6 +1,7 @@
 /** An old client's patch loses fields wherever it replaces a list or a subtree. */
 
 import { isObject, type Json, type JsonObject, own, stringAt, valueAt, withValue } from '../api/json.ts';
+import { precondition, preconditionOf, RESOURCE_VERSION } from '../api/resource-version.ts';
 import { applyPatch, type Patch } from './apply-patch.ts';
 import { parsePointer } from './json-patch.ts';
 import {
@@ -17,8 +18,6 @@ import { directiveOf, isReplacedWhole, mergeOf, RETAIN_KEYS } from './strategic-
 
 export { amendPatch } from './amend-patch.ts';
 export { applyPatch, type Patch, type PatchType } from './apply-patch.ts';
-
-const RESOURCE_VERSION = ['metadata', 'resourceVersion'];
 
 /** Whether the patch replaces anything that could hold an unknown field. If not, it can go to the server as it is. */
 export function patchCanLose({ type, body }: Patch, knowledge: Knowledge): boolean {
@@ -47,10 +46,14 @@ export function pinPatch(patch: Patch, resourceVersion: string): Patch {
   if (type === 'json') {
     const operations = Array.isArray(body) ? body : [];
     // Last, so that it outlives an operation that replaces the metadata.
-    const pin = { op: 'add', path: '/metadata/resourceVersion', value: versionSetBy(operations) || resourceVersion };
+    const pin = {
+      op: 'add',
+      path: '/metadata/resourceVersion',
+      value: precondition(versionSetBy(operations)) ?? resourceVersion,
+    };
     return { type, body: [...operations, pin] };
   }
-  if (!isObject(body) || stringAt(body, ...RESOURCE_VERSION)) return patch;
+  if (!isObject(body) || preconditionOf(body) !== undefined) return patch;
   let pinned = withValue(body, RESOURCE_VERSION, resourceVersion);
   for (const [depth, key] of RESOURCE_VERSION.entries()) {
     const path = [...RESOURCE_VERSION.slice(0, depth), RETAIN_KEYS];

@@ -199,6 +199,7 @@ test('pinPatch sets the resourceVersion, unless the client did', (t) => {
   const pinned = [
     merge({}),
     merge({ metadata: { resourceVersion: null } }),
+    merge({ metadata: { resourceVersion: '0' } }),
     strategic({ metadata: { $retainKeys: ['name'] } }),
     json({ op: 'replace', path: '/metadata', value: {} }),
   ];

@@ -8,7 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import test from 'ava';
 import { pino } from 'pino';
 
-import { Client } from '../../scripts/cluster/client.ts';
+import { Client, JSON_PATCH } from '../../scripts/cluster/client.ts';
 import { encodeProtobuf } from '../../src/codec/protobuf/object.ts';
 import { loadSettings } from '../../src/config/load.ts';
 import { createProxy } from '../../src/proxy/proxy.ts';
@@ -72,6 +72,20 @@ test('conflicts are retried a bounded number of times, and only without a resour
   t.is(patches(), 1);
   t.is((await client.put(NODE, stored(''))).status, 409);
   t.is(patches(), 1 + 16);
+});
+
+test('a JSON patch that a concurrent write made fail is worked out again, and a wrong one is not', async (t) => {
+  const versions = ['7', '8', '8', '8'];
+  const statuses = [422, 200, 422];
+  const { client, methods } = await start(t, (request, response) =>
+    request.method === 'GET'
+      ? answer(response, 200, stored(versions.shift()))
+      : answer(response, statuses.shift(), stored()),
+  );
+  const send = () => client.patch(NODE, [{ op: 'replace', path: '/spec', value: {} }], { contentType: JSON_PATCH });
+  t.is((await send()).status, 200);
+  t.is((await send()).status, 422);
+  t.deepEqual(methods(), ['GET', 'PATCH', 'GET', 'PATCH', 'GET', 'PATCH', 'GET']);
 });
 
 test('a field that is newer than the schema is kept, and an upgrade of the server is noticed', async (t) => {

@@ -3,6 +3,7 @@ import { LRUCache } from 'lru-cache';
 import { equal, type JsonObject, listAt, stringAt, valueAt, withValue } from '../../api/json.ts';
 import type { Release } from '../../api/release.ts';
 import { pathOf } from '../../api/request.ts';
+import { pinned, preconditionOf } from '../../api/resource-version.ts';
 import { StatusError } from '../../api/status.ts';
 import { encodeObject, MEDIA_TYPES } from '../../codec/encoding.ts';
 import { stringifyJson } from '../../codec/json.ts';
@@ -13,7 +14,7 @@ import type { Upstream } from '../../upstream/upstream.ts';
 import type { WriteOutcome } from '../activity.ts';
 import { type Answer, type Outgoing, readAnswer, sendCall, statusOf, succeeded } from '../answer.ts';
 import { type Call, servedAddress } from '../call.ts';
-import { type Intent, isSameObject, pinned, preconditionOf, servedType } from './intent.ts';
+import { type Intent, isSameObject, servedType } from './intent.ts';
 import type { Refusals } from './refusals.ts';
 import {
   type ObjectSubmission,

@@ -1,4 +1,4 @@
-import { type Json, type JsonObject, stringAt, valueAt, withValue } from '../../api/json.ts';
+import { type JsonObject, stringAt, valueAt, withValue } from '../../api/json.ts';
 import { applyPatch, type Patch, restorePatch } from '../../merge/patch.ts';
 import type { Path } from '../../merge/path.ts';
 import { restore, withoutMadeUpValues } from '../../merge/restore.ts';
@@ -114,13 +114,4 @@ export function isSameObject(a: JsonObject, b: JsonObject): boolean {
   return [...TYPE_PATHS, ...OBJECT_PATHS, ['metadata', 'name']].every(
     (path) => stringAt(a, ...path) === stringAt(b, ...path),
   );
-}
-
-/** The resourceVersion that a write insists on, if any. The server reads it as a number, and 0 as none. */
-export function preconditionOf(object: Json | undefined): string | undefined {
-  return stringAt(object, 'metadata', 'resourceVersion')?.replace(/^0+(?=\d*$)/, '') || undefined;
-}
-
-export function pinned(object: JsonObject, resourceVersion: string | undefined): JsonObject {
-  return withValue(object, ['metadata', 'resourceVersion'], resourceVersion);
 }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 
 import { equal, type Json, type JsonObject, valueAt } from '../../api/json.ts';
+import { pinned, preconditionOf, RESOURCE_VERSION } from '../../api/resource-version.ts';
 import { StatusError } from '../../api/status.ts';
 import type { Patch } from '../../merge/patch.ts';
 import { formatPath, type Path, withoutPaths } from '../../merge/path.ts';
@@ -9,7 +10,7 @@ import type { Answer } from '../answer.ts';
 import type { Call } from '../call.ts';
 import type { Journal } from '../journal.ts';
 import { Courier, type Delivery, invalidFields } from './courier.ts';
-import { type Intent, intentOf, pinned, preconditionOf } from './intent.ts';
+import { type Intent, intentOf } from './intent.ts';
 import type { ObjectMemory } from './memory.ts';
 import { missingRight, readCurrent, type Reading, unreadable } from './read.ts';
 import { Refusals } from './refusals.ts';
@@ -88,7 +89,7 @@ export class Writer {
       call.warnings.clear();
       const result = await this.#attempt(call, submission, reading);
       const expectsConflicts = requiredVersion(submission) !== undefined || result.sentAs === 'forwarded';
-      if (result.answer.status !== 409 || expectsConflicts || attempt === MAX_ATTEMPTS) return result;
+      if (!mayHaveRaced(submission, result.answer) || expectsConflicts || attempt === MAX_ATTEMPTS) return result;
       conflict = { result, at };
       await sleep(Math.random() * Math.min(4 * 2 ** attempt, MAX_BACKOFF_MS), undefined, { signal: call.signal });
     }
@@ -177,6 +178,11 @@ function requiredVersion(submission: Submission): string | undefined {
   return Array.isArray(submission.patch.body) ? undefined : preconditionOf(submission.patch.body);
 }
 
+/** The server applies a JSON patch before it looks at the pin, so an amendment to an item that has moved gives a 422. */
+function mayHaveRaced(submission: Submission, { status }: Answer): boolean {
+  return status === 409 || (status === 422 && submission.is === 'patch' && submission.patch.type === 'json');
+}
+
 function isStale(submission: Submission, stored: JsonObject): boolean {
   const required = requiredVersion(submission);
   return required !== undefined && required !== preconditionOf(stored);
@@ -184,7 +190,7 @@ function isStale(submission: Submission, stored: JsonObject): boolean {
 
 /** The server refuses a resourceVersion that is not text. Pinning would replace it and hide the mistake. */
 function hasPlainPrecondition(object: Json): boolean {
-  return typeof (valueAt(object, 'metadata', 'resourceVersion') ?? '') === 'string';
+  return typeof (valueAt(object, ...RESOURCE_VERSION) ?? '') === 'string';
 }
 
 /** The server refuses the other patches, which a pin would turn into valid ones. */

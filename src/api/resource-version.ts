@@ -1,0 +1,16 @@
+import { type Json, type JsonObject, stringAt, withValue } from './json.ts';
+
+export const RESOURCE_VERSION: readonly string[] = ['metadata', 'resourceVersion'];
+
+/** The version that this text insists on, if any. The server reads it as a number, and 0 as none. */
+export function precondition(text: string | undefined): string | undefined {
+  return text?.replace(/^0+(?=\d*$)/, '') || undefined;
+}
+
+export function preconditionOf(object: Json | undefined): string | undefined {
+  return precondition(stringAt(object, ...RESOURCE_VERSION));
+}
+
+export function pinned(object: JsonObject, resourceVersion: string | undefined): JsonObject {
+  return withValue(object, RESOURCE_VERSION, resourceVersion);
+}
