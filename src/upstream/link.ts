@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
 import type { Socket } from 'node:net';
 import { createSecureContext, type SecureContext } from 'node:tls';
+import { setFlagsFromString } from 'node:v8';
 
 import type { Pool as UndiciPool } from 'undici';
 
@@ -11,6 +12,10 @@ import type { Timing } from './timing.ts';
 
 // The package's entry point also loads fetch, WebSocket, caches and mocks: 9 MiB and a tenth of a second.
 const Pool = createRequire(import.meta.url)('undici/lib/dispatcher/pool.js') as typeof UndiciPool;
+
+// undici's parser is WebAssembly. Optimising it takes V8 up to 30 MiB, which the process keeps, for no gain that shows.
+setFlagsFromString('--no-wasm-dynamic-tiering');
+setFlagsFromString('--no-wasm-tier-up');
 
 /** What a connection is for. */
 export type Purpose = 'requests' | 'watches' | 'tunnel';

@@ -32,28 +32,37 @@ function foldersOf(path: string): string[] {
 export function watchFiles(paths: readonly string[], onChange: () => void): () => void {
   if (paths.length === 0) return () => {};
   let seen = paths.map(fingerprint).join();
-  let watchers: FSWatcher[] = [];
+  const watchers: FSWatcher[] = [];
   let settling: NodeJS.Timeout | undefined;
 
   function check(): void {
     settling = undefined;
+    arm();
     const now = paths.map(fingerprint).join();
     if (now === seen) return;
     seen = now;
-    arm();
     onChange();
   }
 
+  function disarm(): void {
+    for (const watcher of watchers.splice(0)) watcher.close();
+  }
+
+  /** Deaf while it waits, or a busy log in the same folder would wake the proxy with every line. */
+  function notice(): void {
+    disarm();
+    settling ??= setTimeout(check, SETTLE_MS).unref();
+  }
+
   function arm(): void {
-    for (const watcher of watchers) watcher.close();
-    watchers = [...new Set(paths.flatMap(foldersOf))].flatMap((folder) => {
+    disarm();
+    for (const folder of new Set(paths.flatMap(foldersOf))) {
       try {
-        const watcher = watch(folder, { persistent: false }, () => (settling ??= setTimeout(check, SETTLE_MS).unref()));
-        return [watcher.on('error', () => watcher.close())];
+        watchers.push(watch(folder, { persistent: false }, notice).on('error', notice));
       } catch {
-        return [];
+        // Polling covers this folder.
       }
-    });
+    }
   }
 
   arm();
@@ -61,6 +70,6 @@ export function watchFiles(paths: readonly string[], onChange: () => void): () =
   return () => {
     clearInterval(poll);
     clearTimeout(settling);
-    for (const watcher of watchers) watcher.close();
+    disarm();
   };
 }
