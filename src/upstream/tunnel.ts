@@ -1,8 +1,7 @@
 import { Agent, type ClientRequest, type IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-
-import httpProxy from 'http-proxy';
+import util from 'node:util';
 
 import { StatusError } from '../api/status.ts';
 import type { Endpoint } from './endpoint.ts';
@@ -10,6 +9,10 @@ import { endToEndHeaders, upstreamHeaders, type HeaderMap } from './headers.ts';
 import { closeGently, lastResponseHead } from './refusal.ts';
 import { noCredentials, objectionTo, unanswered, unreachable, type Servers } from './servers.ts';
 import type { Identity } from './upstream.ts';
+
+// http-proxy calls this deprecated function, whose warning would be a line in the log that is not JSON.
+Object.assign(util, { _extend: Object.assign });
+const { default: httpProxy } = await import('http-proxy');
 
 /** http-proxy carries any upgrade, but admits only a request that looks like this. The real one goes in its options. */
 const STAND_IN = { method: 'GET', url: '/', headers: { upgrade: 'websocket' } } as IncomingMessage;
