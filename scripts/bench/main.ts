@@ -14,16 +14,17 @@ import { races } from './measures/races.ts';
 import { restoreTime } from './measures/restore.ts';
 import { rewrite } from './measures/rewrite.ts';
 import { soak } from './measures/soak.ts';
+import { stall } from './measures/stall.ts';
 import { start } from './measures/start.ts';
 import { watches } from './measures/watches.ts';
 
 // The lists come last, because they leave the server with a large heap.
 const USUAL: Record<string, Measure> = { start, cpu, rewrite, memory, restore: restoreTime, watches, list };
-const MEASURES = new Map(Object.entries({ ...USUAL, races, soak }));
+const MEASURES = new Map(Object.entries({ ...USUAL, stall, races, soak }));
 
 const USAGE = `usage: npm run bench -- [--only NAME,...] [--rounds N] [--chart FILE.svg]
   by default: ${Object.keys(USUAL).join(', ')}
-  only by name: races, soak`;
+  only by name: stall, races, soak`;
 
 function readFlags(): { measures: Measure[]; rounds: number; chart: string | undefined } {
   const text = { type: 'string' } as const;

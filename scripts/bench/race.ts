@@ -158,12 +158,12 @@ export async function raceWithFaults(bench: Bench, increments: number, faults: F
       await cluster.startServer();
     },
   };
-  let striking = Promise.resolve();
+  let striking: Promise<unknown> = Promise.resolve();
   const result = await race(bench, before, increments, (done) => {
     for (const fault of Object.keys(strikes) as (keyof Faults)[]) {
       const every = Math.floor(increments / (faults[fault] + 1));
       if (done % every !== 0 || done / every > faults[fault]) continue;
-      striking = striking.then(strikes[fault]).then(() => void struck[fault]++);
+      striking = striking.then(strikes[fault]).then(() => (struck[fault] += 1));
     }
   });
   await striking;

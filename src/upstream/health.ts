@@ -66,7 +66,22 @@ export interface Monitor {
  */
 export function monitor(endpoint: Endpoint, all: Servers, onAnswer: () => void): Monitor {
   const { probeInterval, recheckInterval, patience } = all.timing;
-  const servers: Servers = { ...all, endpoints: [endpoint], pick: (tried) => (tried ? undefined : endpoint) };
+  const { own } = all.credentials;
+  const servers: Servers = {
+    ...all,
+    endpoints: [endpoint],
+    pick: (tried) => (tried ? undefined : endpoint),
+    credentials: {
+      ...all.credentials,
+      own: {
+        get current() {
+          return own.current;
+        },
+        // Not waited for, or a slow credential plugin would look like a stalled server.
+        refresh: () => Promise.resolve(void own.refresh()),
+      },
+    },
+  };
   let timer: NodeJS.Timeout | undefined;
   let phase: 'resting' | 'hurrying' | 'probing' | 'stopped' = 'resting';
   let doubted = false;
@@ -74,7 +89,7 @@ export function monitor(endpoint: Endpoint, all: Servers, onAnswer: () => void):
 
   /** As the proxy if that works, because a cluster may turn anonymous callers away. */
   async function get(target: string, timeout: number): Promise<Answer> {
-    if (!(all.credentials.own.current instanceof Error)) {
+    if (!(own.current instanceof Error)) {
       try {
         const answer = await ask(servers, target, OWN, timeout);
         if (answer.status !== 401 && answer.status !== 403) return answer;

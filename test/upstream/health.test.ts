@@ -4,7 +4,7 @@ import test from 'ava';
 
 import { startNetwork } from '../../scripts/bench/network.ts';
 import { DEFAULT_TIMING } from '../../src/upstream/timing.ts';
-import { ANONYMOUS, startFront, startMock } from '../support/mock-upstream.ts';
+import { ANONYMOUS, documentFor, startFront, startMock } from '../support/mock-upstream.ts';
 import { eventually } from '../support/wait.ts';
 
 const PODS = '/api/v1/pods';
@@ -153,4 +153,11 @@ test('a server that refuses the probe is alive, and is asked for its release as 
   t.is(await upstream.askRelease(caller), 34);
   mock.health.version = 'v1.35.0';
   await eventually('the upgrade is noticed', async () => (await upstream.askRelease(caller)) === 35);
+});
+
+test('own credentials that are refused and slow to renew do not make the server look stalled', async (t) => {
+  const mock = await startMock(t);
+  mock.health.onlyFor = 'Bearer caller';
+  const source = { kubeconfig: documentFor(mock, { token: 'expired' }), reread: () => new Promise<never>(() => {}) };
+  t.true((await startFront(t, mock, { source })).upstream.healthy);
 });
