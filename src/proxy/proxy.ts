@@ -112,7 +112,7 @@ export class Router {
     const context: RuleContext = { request, client, serverRelease, kind: kindAt(request)?.kind, knowledge };
     const rules = this.#currentRules();
     const writeHalves = isWrite(context) ? rules.flatMap((rule) => rule.write?.(context) ?? []) : [];
-    const views = rules.flatMap((rule) => rule.view?.(context) ?? []);
+    const views = rules.map((rule) => rule.view?.(context)).filter((view) => view !== undefined);
     const old = knowledge !== undefined || isOld(client, serverRelease);
 
     const rewrites = isWrite(context) && (old || writeHalves.length > 0);

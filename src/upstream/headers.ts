@@ -22,10 +22,13 @@ export type HeaderMap = Record<string, string | string[]>;
 function select(headers: IncomingHttpHeaders, dropped: RegExp | undefined): HeaderMap {
   // undici gives a repeated header as a list.
   const connection = headers.connection as string | string[] | undefined;
-  const named = connection
-    ?.toString()
-    .toLowerCase()
-    .split(/\s*,\s*/);
+  const named =
+    connection === 'keep-alive'
+      ? undefined
+      : connection
+          ?.toString()
+          .toLowerCase()
+          .split(/\s*,\s*/);
   const kept: HeaderMap = {};
   for (const name of Object.keys(headers)) {
     const value = headers[name];
