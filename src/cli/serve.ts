@@ -13,11 +13,11 @@ import { loadListenerCredentials, publishToAgents } from './credentials.ts';
 import { version } from './help.ts';
 import { createLogger } from './logger.ts';
 import type { Options } from './options.ts';
-import { keepTickShape } from './tick-shape.ts';
+import { tuneRuntime } from './runtime.ts';
 
 /** Runs the proxy until SIGTERM or SIGINT, and resolves when its callers are drained. */
 export async function serve(options: Options): Promise<void> {
-  keepTickShape();
+  tuneRuntime();
   const { config, identity, observe } = options;
   const logger = await createLogger(options.logLevel, options.logFormat);
   const reloader = new Reloader(logger);
