@@ -58,8 +58,7 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   const connected = options.tls ? 'secureConnection' : 'connection';
   server.on(connected, (socket: Duplex) => connections.opened(socket));
 
-  server.on('request', (request, response) => {
-    connections.answering(response);
+  function serve(request: http.IncomingMessage, response: http.ServerResponse): void {
     try {
       limits.checkRequest(request);
       handle(request, response, identify(request));
@@ -68,6 +67,14 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
       response.shouldKeepAlive = false;
       refuse(response, refusal(request, error));
     }
+  }
+
+  server.on('request', (request, response) => {
+    connections.answering(response);
+    // A pipelined request waits for its turn, as at the API server. Until then its response would not hear that the
+    // connection has closed, and whatever was taken for it would never be let go of.
+    if (response.socket) serve(request, response);
+    else response.once('socket', () => process.nextTick(serve, request, response));
   });
 
   server.on('upgrade', (request, socket, head) => {

@@ -104,13 +104,7 @@ export function forward(
     const { method = 'GET', url: target = '/' } = request;
     const exchange = new Exchange(servers, { method, target, headers, body, credentials: identity.credentials }, relay);
     relay.exchange = exchange;
-    const cancel = (): void => exchange.cancel();
-    response.on('close', cancel);
-    if (!response.socket) {
-      // Until its turn comes, a pipelined response is not told that the connection has closed.
-      request.socket.once('close', cancel);
-      response.once('socket', () => request.socket.off('close', cancel));
-    }
+    response.on('close', () => exchange.cancel());
     exchange.start();
   }
 

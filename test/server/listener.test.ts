@@ -119,6 +119,21 @@ test('an offer of h2c, and an upgrade on a write, are served as ordinary request
   }
 });
 
+test('a pipelined request is handled in its turn, and never once its caller has left', async (t) => {
+  const handled = [];
+  const listener = await start(t, PLAIN, { handle: (_, response) => handled.push(response) });
+  const connection = await openConnection(listener);
+  connection.socket.write(['GET /1', 'GET /2', 'GET /3'].map((line) => requestHead(line)).join(''));
+  (await eventually('the first is handled', () => handled[0])).end();
+  await eventually('the second is handled', () => handled[1]);
+  connection.socket.destroy();
+  await eventually('both have closed', () => handled.every((response) => response.closed));
+  t.deepEqual(
+    handled.map((response) => response.req.url),
+    ['/1', '/2'],
+  );
+});
+
 test('an upgrade that is pipelined behind an open answer is not carried', async (t) => {
   const connection = await openConnection(await start(t, PLAIN, { handle: () => {} }));
   connection.socket.write(requestHead('GET /') + requestHead('GET /exec', WEBSOCKET));

@@ -272,15 +272,3 @@ test('a large answer arrives whole, and the answer to a HEAD keeps its length', 
   t.true((await client.get(PODS)).bytes.equals(body));
   t.like(await client.request('HEAD', PODS), { text: '', headers: { 'content-length': '1000000' } });
 });
-
-test('a watch that is pipelined behind another is let go too', async (t) => {
-  const mock = await startMock(t, { handle: quiet });
-  const { socket } = rawConnection(
-    t,
-    (await startFront(t, mock)).port,
-    `GET ${WATCH} HTTP/1.1\r\nHost: x\r\n\r\n`.repeat(2),
-  );
-  await eventually('both have arrived', () => mock.open() === 2);
-  socket.destroy();
-  t.true(await eventually('both are released', () => mock.open() === 0));
-});
