@@ -113,7 +113,7 @@ test.serial('a node that matches a taint rule gets no pod, and gets one without 
   for (const [client, name] of [
     [proxy.admin, 'cp-proxied'],
     [cluster.admin, 'cp-direct'],
-  ]) {
+  ] as const) {
     await client.create(NODES, { metadata: { name, labels: { fresh: 'yes' } } });
     t.teardown(() => cluster.admin.delete(`${NODES}/${name}`));
   }

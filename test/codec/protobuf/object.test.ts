@@ -49,7 +49,7 @@ const decodings = [
   ['a schema that is strings', crd(field(32, field(1, 'a'), field(2, field(2, 'b')))), SCHEMA, { dependencies: { a: ['b'] } }],
   ['a default, digit for digit', crd(field(8, field(1, '1.0'))), SCHEMA, { default: new RawNumber('1.0') }],
   ['options under any built-in version', envelope('extensions/v1beta1', 'DeleteOptions', field(4, 'Orphan')), 'propagationPolicy', 'Orphan'],
-];
+] as const;
 
 for (const [title, bytes, path, expected, release = 34] of decodings) {
   test(`decodes and encodes: ${title}`, (t) => {
@@ -67,7 +67,7 @@ const encodings = [
   ['a null map value as zero', { metadata: { labels: { a: null } } }, meta(field(11, field(1, 'a'), field(2, '')))],
   ['no key that no release has', { metadata: { name: 'é', invented: 1, constructor: 2 } }, meta(field(1, 'é'))],
   ['a message larger than the scratch buffer', { metadata: { name: 'a', uid: 'x'.repeat(200_000), namespace: 'n' } }, meta(field(1, 'a'), field(5, 'x'.repeat(200_000)), field(3, 'n'))],
-];
+] as const;
 
 for (const [title, fields, expected] of encodings) {
   test(`encodes ${title}`, (t) =>
@@ -158,7 +158,7 @@ const refusals = [
   ['endless nesting', crd(nested(MAX_DEPTH)), 400, /nested more than/],
   ['a kind that is not built in', envelope('example.com/v1', 'Status'), 415, /"example.com\/v1 Status" is not in the schema/],
   ['a compressed object', Buffer.concat([pod(), field(3, 'gzip')]), 415, /content encoding/],
-];
+] as const;
 
 for (const [title, bytes, code, message] of refusals) {
   test(`refuses ${title}`, (t) => void t.throws(() => decodeProtobuf(bytes, 34), { code, message }));
