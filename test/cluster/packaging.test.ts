@@ -106,7 +106,7 @@ async function buildImage() {
     if (instruction === 'FROM') stages.set(words[2], (image.root = temporaryDirectory()));
     else if (instruction === 'WORKDIR') mkdirSync((image.workdir = join(image.root, words[0])), { recursive: true });
     else if (instruction === 'RUN') await shell(image.workdir, words.join(' '));
-    else if (instruction === 'ENV') Object.assign(image.env, Object.fromEntries([words[0].split('=')]));
+    else if (instruction === 'ENV') Object.assign(image.env, Object.fromEntries([words[0].split(/=(.*)/)]));
     else if (instruction === 'USER') image.user = words[0];
     else if (instruction === 'ENTRYPOINT') image.entrypoint = JSON.parse(words.join(' '));
     else if (instruction === 'COPY') {

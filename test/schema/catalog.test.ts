@@ -107,8 +107,12 @@ const paths = {
   '/apis/authentication.k8s.io/v1/tokenreviews': 'authentication.k8s.io/v1 TokenReview',
   '/apis/apiregistration.k8s.io/v1/apiservices/a': 'apiregistration.k8s.io/v1 APIService',
   '/apis/example.com/v1/pods': undefined,
-  '/api/v1/namespaces/a/pods/b/constructor': undefined,
+  '/api/v1/namespaces/a/constructor/b': undefined,
 };
+
+test('an unknown subresource holds no built-in kind', (t) => {
+  t.is(kindAt({ group: '', version: 'v1', resource: 'pods', name: 'b', subresource: 'constructor' }), undefined);
+});
 
 for (const [path, expected] of Object.entries(paths)) {
   test(`${path} holds ${expected ?? 'no built-in kind'}`, (t) => {
