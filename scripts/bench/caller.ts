@@ -13,13 +13,13 @@ export class Caller {
 
   constructor({ url, ca }: Endpoint, token: string, userAgent: string) {
     this.#pool = new Pool(url, { connect: { ca }, bodyTimeout: 0, keepAliveTimeout: 60_000 });
-    this.#headers = { authorization: `Bearer ${token}`, 'user-agent': userAgent, accept: 'application/json' };
+    this.#headers = { authorization: `Bearer ${token}`, 'user-agent': userAgent };
   }
 
   /** Resolves at the headers. */
-  open(method: string, path: string, body?: string): Promise<Dispatcher.ResponseData> {
+  open(method: string, path: string, body?: string, accept = 'application/json'): Promise<Dispatcher.ResponseData> {
     const type = method === 'PATCH' ? MERGE_PATCH : 'application/json';
-    const headers = body === undefined ? this.#headers : { ...this.#headers, 'content-type': type };
+    const headers = { ...this.#headers, accept, ...(body !== undefined && { 'content-type': type }) };
     return this.#pool.request({ method, path, headers, body });
   }
 

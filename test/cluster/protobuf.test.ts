@@ -1,11 +1,11 @@
 /** The schema and the protobuf codec, with a real server's own JSON as the oracle. */
 import { parseJson } from '../../src/codec/json.ts';
-import { splitProtobufList } from '../../src/codec/protobuf/list.ts';
 import { decodeProtobuf, encodeProtobuf } from '../../src/codec/protobuf/object.ts';
 import { decodeWatchEvent } from '../../src/codec/protobuf/watch.ts';
 import { protobufFrames } from '../../src/codec/watch-frames.ts';
 import { kindAt } from '../../src/schema/catalog.ts';
 import { PROTOBUF, sharedCluster, test, uniqueName } from '../support/cluster.ts';
+import { splitProtobufList } from '../support/protobuf-list.ts';
 
 const inProtobuf = { contentType: PROTOBUF, accept: PROTOBUF };
 
@@ -119,7 +119,7 @@ test("the server's own lists decode to their JSON", async (t) => {
     const split = splitProtobufList((await admin.get(same, inProtobuf)).bytes, release);
     t.true(items.length > 0);
     t.deepEqual(split.list, list);
-    t.deepEqual([...split.items], items);
+    t.deepEqual(split.items, items);
   }
 });
 

@@ -6,7 +6,6 @@ import { equal } from '../../src/api/json.ts';
 import { parseApiRequest, pathOf } from '../../src/api/request.ts';
 import { StatusError } from '../../src/api/status.ts';
 import { stringifyJson } from '../../src/codec/json.ts';
-import { splitProtobufList } from '../../src/codec/protobuf/list.ts';
 import { decodeProtobuf, encodeProtobuf, UNKNOWN_FIELDS } from '../../src/codec/protobuf/object.ts';
 import { decodeText, encodeText } from '../../src/codec/protobuf/text.ts';
 import { decodeWatchEvent, encodeWatchEvent } from '../../src/codec/protobuf/watch.ts';
@@ -14,6 +13,7 @@ import { jsonFrames, protobufFrames, withLengthPrefix } from '../../src/codec/wa
 import { kindAt, NEWEST_RELEASE } from '../../src/schema/catalog.ts';
 import { arbitraryObject } from '../support/arbitrary.ts';
 import { CAPTURES, envelope, field, integer } from '../support/wire.ts';
+import { splitProtobufList } from '../support/protobuf-list.ts';
 
 const SEED = 20;
 const bytes = (maxLength) => fc.uint8Array({ maxLength }).map((array) => Buffer.from(array));
@@ -66,7 +66,7 @@ test('a damaged object is refused, or decodes to something that can be encoded',
 test('a damaged list is refused in pieces exactly when it is refused whole', (t) => {
   const property = fc.property(damaged(generated('v1', 'ServiceList')), (body) => {
     const whole = unlessRefused(() => decodeProtobuf(body, 34));
-    const items = unlessRefused(() => [...splitProtobufList(body, 34).items]);
+    const items = unlessRefused(() => splitProtobufList(body, 34).items);
     return equal(items, whole && (whole.items ?? []));
   });
   t.notThrows(() => fc.assert(property, { seed: SEED, numRuns: 1000 }));

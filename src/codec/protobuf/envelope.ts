@@ -5,9 +5,9 @@ import type { KindName } from '../../schema/catalog.ts';
 import { DELIMITED, delimitedFields, malformed, tagOf } from './reader.ts';
 import type { Writer } from './writer.ts';
 
-const MAGIC = Buffer.from('k8s\0');
+export const MAGIC = Buffer.from('k8s\0');
 const TYPE_META = 1;
-const RAW = 2;
+export const RAW = 2;
 const CONTENT_ENCODING = 3;
 const CONTENT_TYPE = 4;
 

@@ -1,88 +1,139 @@
-/** Lists in Kubernetes protobuf, an item at a time, so that a large one is never held decoded. */
+/** Lists in Kubernetes protobuf, an item at a time, so that a large one is never held whole or decoded. */
 import type { JsonObject } from '../../api/json.ts';
 import type { Release } from '../../api/release.ts';
-import { StatusError } from '../../api/status.ts';
 import type { KindName } from '../../schema/catalog.ts';
+import { checkObjectSize } from '../watch-frames.ts';
 import { kindMessage } from './compile.ts';
 import { decodeMessage } from './decode.ts';
 import { encodeMessage } from './encode.ts';
-import { ENVELOPE_END, kindNameOf, openEnvelope, writeEnvelopeStart } from './envelope.ts';
+import { ENVELOPE_END, kindNameOf, MAGIC, openEnvelope, RAW, writeEnvelopeStart } from './envelope.ts';
 import type { Message } from './layout.ts';
-import { DELIMITED, Reader, tagOf } from './reader.ts';
+import { DELIMITED, fieldHead, malformed, tagOf, truncated } from './reader.ts';
 import { written } from './writer.ts';
 
-export interface SplitList {
-  /** Without `items`. */
-  readonly list: JsonObject;
-  /** Decoded as they are asked for, so a malformed one throws only then. They have no `apiVersion` or `kind`. */
-  readonly items: Iterable<JsonObject>;
+const RAW_TAG = tagOf(RAW, DELIMITED);
+const EMPTY_RAW = Buffer.of(RAW_TAG, 0);
+
+interface ListLayout {
+  readonly name: KindName;
+  readonly message: Message;
+  /** None for a kind that is not a list, such as a Status. */
+  readonly items: { readonly number: number; readonly message: Message } | undefined;
 }
 
-export interface ListWriter {
-  add(item: JsonObject): void;
-  /** The envelope, in pieces to be sent in order. */
-  finish(): Buffer[];
-}
+/** Splits a list as it arrives. Throws as `decodeProtobuf` does. */
+export class ProtobufListSplitter {
+  readonly #release: Release;
+  /** The envelope without its object, and the object without its items. */
+  readonly #envelope: Buffer[] = [];
+  readonly #members: Buffer[] = [];
+  #layout: ListLayout | undefined;
+  /** How much of the object is still to come. */
+  #left = 0;
+  #pending: Buffer[] = [];
+  #pendingBytes = 0;
+  #needed = MAGIC.length;
 
-/** The kind that an envelope names. Nothing else is decoded, and the kind need not be in the schema. */
-export function peekProtobufKind(bytes: Buffer): KindName {
-  const { apiVersion, kind } = openEnvelope(bytes);
-  return { apiVersion, kind };
-}
-
-export function splitProtobufList(bytes: Buffer, release: Release): SplitList {
-  const { apiVersion, kind, raw } = openEnvelope(bytes);
-  const { message, number, item } = listLayout({ apiVersion, kind }, release);
-  const itemTag = tagOf(number, DELIMITED);
-
-  const { items: _none, ...list } = decodeMessage(withoutField(raw, itemTag), message, { kind, apiVersion });
-  function* items(): Generator<JsonObject> {
-    for (const reader = new Reader(raw); !reader.done;) {
-      const tag = reader.tag();
-      if (tag === itemTag) yield decodeMessage(reader.slice(), item);
-      else reader.skip(tag);
-    }
+  constructor(release: Release) {
+    this.#release = release;
   }
-  return { list, items: { [Symbol.iterator]: items } };
+
+  /** The list's kind, which is known before its first item. */
+  get name(): KindName | undefined {
+    return this.#layout?.name;
+  }
+
+  /** The items that this chunk completes. They have no `apiVersion` or `kind`. */
+  push(chunk: Buffer): JsonObject[] {
+    this.#pending.push(chunk);
+    if ((this.#pendingBytes += chunk.length) < this.#needed) return [];
+    const items: JsonObject[] = [];
+    let rest = this.#pending.length === 1 ? chunk : Buffer.concat(this.#pending);
+    for (let taken = this.#take(rest, items); taken > 0; taken = this.#take(rest, items)) rest = rest.subarray(taken);
+    [this.#pending, this.#pendingBytes] = [[rest], rest.length];
+    return items;
+  }
+
+  /** The list without its items. */
+  end(): JsonObject {
+    if (this.#layout === undefined || this.#left > 0 || this.#pendingBytes > 0) throw truncated();
+    const { message, items } = this.#layout;
+    const list = decodeMessage(Buffer.concat(this.#members), message, { ...this.#nameInEnvelope() });
+    if (items !== undefined) delete list['items'];
+    return list;
+  }
+
+  /** Takes the next field, and returns its size: 0 if it has not all arrived. */
+  #take(bytes: Buffer, items: JsonObject[]): number {
+    if (this.#envelope.length === 0) return this.#keep(this.#envelope, bytes.subarray(0, MAGIC.length));
+    const head = fieldHead(bytes);
+    this.#needed = 0;
+    if (head === undefined) return 0;
+    if (this.#left === 0 && head.tag === RAW_TAG) {
+      if (this.#layout !== undefined) throw malformed('its envelope holds two objects');
+      this.#layout = layoutOf(this.#nameInEnvelope(), this.#release);
+      this.#left = head.end - head.start;
+      return head.start;
+    }
+    if (this.#left > 0 && head.end > this.#left) throw truncated();
+    this.#needed = checkObjectSize(head.end);
+    if (bytes.length < head.end) return 0;
+    if (this.#left === 0) return this.#keep(this.#envelope, bytes.subarray(0, head.end));
+
+    this.#left -= head.end;
+    const layout = this.#layout?.items;
+    if (layout === undefined || head.tag !== tagOf(layout.number, DELIMITED)) {
+      return this.#keep(this.#members, bytes.subarray(0, head.end));
+    }
+    items.push(decodeMessage(bytes.subarray(head.start, head.end), layout.message));
+    return head.end;
+  }
+
+  #keep(fields: Buffer[], field: Buffer): number {
+    fields.push(Buffer.from(field));
+    return field.length;
+  }
+
+  #nameInEnvelope(): KindName {
+    const { apiVersion, kind } = openEnvelope(Buffer.concat([...this.#envelope, EMPTY_RAW]));
+    return { kind, apiVersion };
+  }
 }
 
-/** Any `items` in `list` are ignored. */
-export function protobufListWriter(list: JsonObject, release: Release): ListWriter {
-  const name = kindNameOf(list);
-  const { message, number, item: itemMessage } = listLayout(name, release);
-  const pieces = [written((writer) => encodeMessage(writer, message, { ...list, items: null }))];
-  return {
-    add(item) {
-      pieces.push(
-        written((writer) => {
-          encodeMessage(writer, itemMessage, item);
-          writer.header(number, writer.length);
-        }),
-      );
-    },
-    finish() {
-      const length = pieces.reduce((sum, piece) => sum + piece.length, 0);
-      return [written((writer) => writeEnvelopeStart(writer, name, length)), ...pieces, Buffer.from(ENVELOPE_END)];
-    },
-  };
+/** An envelope begins with its length, so the items are encoded first and the list is put around them. */
+export class ProtobufListWriter {
+  readonly #release: Release;
+  readonly #pieces: Buffer[] = [];
+
+  constructor(release: Release) {
+    this.#release = release;
+  }
+
+  add(list: KindName, item: JsonObject): void {
+    const { items } = layoutOf(list, this.#release);
+    if (items === undefined) throw malformed(`${list.kind} is not a list of one kind`);
+    this.#pieces.push(
+      written((writer) => {
+        encodeMessage(writer, items.message, item);
+        writer.header(items.number, writer.length);
+      }),
+    );
+  }
+
+  /** The envelope, in pieces to be sent in order. `list` is without its items. */
+  finish(list: JsonObject): Buffer[] {
+    const { name, message } = layoutOf(kindNameOf(list), this.#release);
+    const pieces = [written((writer) => encodeMessage(writer, message, list)), ...this.#pieces];
+    const length = pieces.reduce((sum, piece) => sum + piece.length, 0);
+    return [written((writer) => writeEnvelopeStart(writer, name, length)), ...pieces, ENVELOPE_END];
+  }
 }
 
-function listLayout(name: KindName, release: Release): { message: Message; number: number; item: Message } {
+function layoutOf(name: KindName, release: Release): ListLayout {
   const message = kindMessage(name.apiVersion, name.kind, release);
   const items = message.table().byName.get('items');
   if (items?.count !== 'list' || items.layout.is !== 'message' || items.layout.form !== undefined) {
-    throw new StatusError(400, `${name.kind} is not a list of one kind`);
+    return { name, message, items: undefined };
   }
-  return { message, number: items.number, item: items.layout };
-}
-
-function withoutField(bytes: Buffer, unwanted: number): Buffer {
-  const kept: Buffer[] = [];
-  for (const reader = new Reader(bytes); !reader.done;) {
-    const start = reader.position;
-    const tag = reader.tag();
-    reader.skip(tag);
-    if (tag !== unwanted) kept.push(bytes.subarray(start, reader.position));
-  }
-  return Buffer.concat(kept);
+  return { name, message, items: { number: items.number, message: items.layout } };
 }

@@ -126,8 +126,28 @@ export class Reader {
   }
 }
 
-function truncated(): StatusError {
+export function truncated(): StatusError {
   return malformed('it ends in the middle of a field');
+}
+
+/** Two varints of ten bytes. */
+const LONGEST_HEAD = 20;
+
+/** The first field's tag and where its value lies, which may be beyond `bytes`. Nothing if that cannot be told yet. */
+export function fieldHead(bytes: Buffer): { tag: number; start: number; end: number } | undefined {
+  if (bytes.length < LONGEST_HEAD && bytes.filter((byte) => byte < 0x80).length < 2) return undefined;
+  const reader = new Reader(bytes);
+  const tag = reader.tag();
+  const start = reader.position;
+  const wireType = tag & 7;
+  if (wireType === FIXED64 || wireType === FIXED32) return { tag, start, end: start + (wireType === FIXED64 ? 8 : 4) };
+  if (wireType !== DELIMITED) {
+    reader.skip(tag);
+    return { tag, start, end: reader.position };
+  }
+  const length = reader.int64();
+  if (typeof length !== 'number' || length < 0) throw truncated();
+  return { tag, start: reader.position, end: reader.position + length };
 }
 
 /** The length-delimited fields of a small message, by number, up to `count`. The last of each counts. */

@@ -4,7 +4,8 @@ import type { JsonObject } from '../../api/json.ts';
 import type { Release } from '../../api/release.ts';
 import { JsonListSplitter } from '../../codec/json-list.ts';
 import { stringifyJson } from '../../codec/json.ts';
-import { peekProtobufKind, protobufListWriter, splitProtobufList } from '../../codec/protobuf/list.ts';
+import { kindNameOf } from '../../codec/protobuf/envelope.ts';
+import { ProtobufListSplitter, ProtobufListWriter } from '../../codec/protobuf/list.ts';
 import type { Lens } from './lens.ts';
 
 /** How long one list may hold the event loop. */
@@ -60,27 +61,26 @@ export async function protobufList(
   lens: Lens,
   serverRelease: Release,
   charge: (bytes: number) => void,
-): Promise<Buffer[]> {
+): Promise<AsyncIterable<Buffer>> {
   const giveWay = takingTurns();
-  const chunks: Buffer[] = [];
-  let size = 0;
+  const splitter = new ProtobufListSplitter(serverRelease);
+  const writer = new ProtobufListWriter(lens.readerRelease);
   for await (const chunk of body) {
     charge(chunk.length);
-    chunks.push(chunk);
-    size += chunk.length;
+    for (const item of splitter.push(chunk)) {
+      const list = { ...splitter.name };
+      writer.add(kindNameOf(lens.renamed(list)), lens.item(item, list, 'items') as JsonObject);
+      await giveWay();
+    }
   }
-  const bytes = Buffer.allocUnsafe(size);
-  for (let chunk = chunks.pop(); chunk !== undefined; chunk = chunks.pop()) {
-    chunk.copy(bytes, (size -= chunk.length));
-    await giveWay();
-  }
-  if (!peekProtobufKind(bytes).kind.endsWith('List')) return [bytes];
+  return inTurns(writer.finish(lens.list(splitter.end())));
+}
 
-  const { list, items } = splitProtobufList(bytes, serverRelease);
-  const writer = protobufListWriter(lens.list(list), lens.readerRelease);
-  for (const item of items) {
-    writer.add(lens.item(item, list, 'items') as JsonObject);
+/** A caller that reads as fast as it is written to would never let the loop go. */
+async function* inTurns(pieces: readonly Buffer[]): AsyncGenerator<Buffer> {
+  const giveWay = takingTurns();
+  for (const piece of pieces) {
+    yield piece;
     await giveWay();
   }
-  return writer.finish();
 }

@@ -14,8 +14,6 @@ import { Lens, needsLens } from './lens.ts';
 import { jsonList, protobufList } from './list.ts';
 import { jsonWatch, protobufWatch } from './watch.ts';
 
-type Chunks = AsyncIterable<Buffer> | Iterable<Buffer>;
-
 /** kube-apiserver's own level. The flush lets each watch event out at once. */
 const GZIP = { level: 1, flush: constants.Z_SYNC_FLUSH };
 
@@ -38,7 +36,7 @@ export async function replyStream(call: Call, upstream: UpstreamResponse, budget
   const lens = new Lens(call);
   const body = plainBody(upstream) as AsyncIterable<Buffer>;
   const isWatch = call.request.verb === 'watch';
-  let chunks: Chunks = body;
+  let chunks = body;
   if (encoding === 'json') chunks = isWatch ? jsonWatch(body, lens) : jsonList(body, lens);
   else if (encoding === 'protobuf' && isWatch) chunks = protobufWatch(body, lens, serverRelease);
   else if (encoding === 'protobuf') chunks = await protobufList(body, lens, serverRelease, budget.account(response));
@@ -53,7 +51,7 @@ export async function replyStream(call: Call, upstream: UpstreamResponse, budget
   response.end();
 }
 
-function gzipped(chunks: Chunks): AsyncIterable<Buffer> {
+function gzipped(chunks: AsyncIterable<Buffer>): AsyncIterable<Buffer> {
   // A failure destroys the last stream with its error, which is how the reader learns of it.
   return pipeline(Readable.from(chunks, { objectMode: false }), createGzip(GZIP), () => {});
 }

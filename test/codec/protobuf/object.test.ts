@@ -2,11 +2,12 @@ import test from 'ava';
 
 import { RawNumber, valueAt, withValue } from '../../../src/api/json.ts';
 import { MAX_DEPTH, parseJson } from '../../../src/codec/json.ts';
-import { peekProtobufKind, splitProtobufList } from '../../../src/codec/protobuf/list.ts';
+import { ProtobufListSplitter } from '../../../src/codec/protobuf/list.ts';
 import { decodeProtobuf, encodeProtobuf, needsProtobuf, UNKNOWN_FIELDS } from '../../../src/codec/protobuf/object.ts';
 import { formatDuration, parseDuration } from '../../../src/codec/protobuf/time.ts';
 import { decodeWatchEvent, encodeWatchEvent } from '../../../src/codec/protobuf/watch.ts';
 import { CAPTURES, envelope, field, integer, varint } from '../../support/wire.ts';
+import { splitProtobufList } from '../../support/protobuf-list.ts';
 
 const pod = (...fields) => envelope('v1', 'Pod', ...fields);
 const meta = (...fields) => pod(field(1, ...fields));
@@ -189,16 +190,19 @@ test('a value of the wrong type is a 400 that names its field', (t) => {
   t.throws(() => encodeProtobuf({ apiVersion: 'v1', kind: 'Secret', data: { a: 'not base64' } }, 34), { code: 400 });
 });
 
-test("a list's items are decoded only when asked for", (t) => {
-  const good = field(2, field(1, field(1, 'a')));
-  const bytes = envelope('v1', 'PodList', field(1, field(2, '7')), good, field(2, Buffer.of(0)));
-  t.deepEqual(peekProtobufKind(bytes), { apiVersion: 'v1', kind: 'PodList' });
-  const { list, items } = splitProtobufList(bytes, 34);
-  t.deepEqual(list, { apiVersion: 'v1', kind: 'PodList', metadata: { resourceVersion: '7' } });
-  const iterator = items[Symbol.iterator]();
-  t.deepEqual(iterator.next().value, { metadata: { name: 'a' } });
-  t.throws(() => iterator.next(), { code: 400 });
-  t.throws(() => splitProtobufList(pod(), 34), { code: 400, message: /not a list/ });
+test("a list's items are decoded as they arrive", (t) => {
+  const [metadata, good] = [field(1, field(2, '7')), field(2, field(1, field(1, 'a')))];
+  const bytes = envelope('v1', 'PodList', metadata, good, field(2, Buffer.of(0)));
+  const splitter = new ProtobufListSplitter(34);
+  const cut = bytes.indexOf(good) + good.length;
+  t.deepEqual(splitter.push(bytes.subarray(0, cut)), [{ metadata: { name: 'a' } }]);
+  t.deepEqual(splitter.name, { apiVersion: 'v1', kind: 'PodList' });
+  t.throws(() => splitter.end(), { code: 400 });
+  t.throws(() => splitter.push(bytes.subarray(cut)), { code: 400 });
+
+  const list = { apiVersion: 'v1', kind: 'PodList', metadata: { resourceVersion: '7' } };
+  t.deepEqual(splitProtobufList(envelope('v1', 'PodList', good, metadata), 34, 1).list, list);
+  t.deepEqual(splitProtobufList(pod(), 34), { list: decodeProtobuf(pod(), 34), items: [] });
 });
 
 test('a watch event holds its type and an envelope', (t) => {

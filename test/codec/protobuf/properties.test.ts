@@ -2,10 +2,11 @@ import test from 'ava';
 import fc from 'fast-check';
 
 import { parseJson, stringifyJson } from '../../../src/codec/json.ts';
-import { protobufListWriter, splitProtobufList } from '../../../src/codec/protobuf/list.ts';
+import { ProtobufListWriter } from '../../../src/codec/protobuf/list.ts';
 import { decodeProtobuf, encodeProtobuf } from '../../../src/codec/protobuf/object.ts';
 import { kindType } from '../../../src/schema/catalog.ts';
 import { arbitraryObject, assertSame, kindsAndReleases } from '../../support/arbitrary.ts';
+import { splitProtobufList } from '../../support/protobuf-list.ts';
 
 test('every kind of every release round-trips through protobuf and JSON', (t) => {
   let checked = 0;
@@ -45,11 +46,11 @@ test('every list is the same, whole or an item at a time', (t) => {
 
     const split = splitProtobufList(whole, release);
     assertSame(t, split.list, list, kind);
-    assertSame(t, [...split.items], items ?? [], kind);
+    assertSame(t, split.items, items ?? [], kind);
 
-    const writer = protobufListWriter(split.list, release);
-    for (const item of split.items) writer.add(item);
-    assertSame(t, decodeProtobuf(Buffer.concat(writer.finish()), release), { ...list, items }, kind);
-    t.is(Buffer.concat(writer.finish()).length, whole.length, kind);
+    const writer = new ProtobufListWriter(release);
+    for (const item of split.items) writer.add(name, item);
+    assertSame(t, decodeProtobuf(Buffer.concat(writer.finish(split.list)), release), { ...list, items }, kind);
+    t.is(Buffer.concat(writer.finish(split.list)).length, whole.length, kind);
   }
 });
