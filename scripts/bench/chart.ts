@@ -2,9 +2,9 @@ import { amount, isMiss, type Figure } from './figure.ts';
 
 const ROW = 26;
 const TOP = 48;
-const LABEL_WIDTH = 400;
+const LABEL_WIDTH = 460;
 const TARGET_WIDTH = 260;
-const WIDTH = 900;
+const WIDTH = 960;
 /** In targets. A longer bar is cut off here. */
 const LONGEST_BAR = 1.35;
 
