@@ -3,6 +3,7 @@ import { X509Certificate } from 'node:crypto';
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { writeKubeconfig } from '../../src/server/agent/kubeconfig.ts';
+import { writeServiceAccount } from '../../src/server/agent/service-account.ts';
 import { secretFor } from '../../src/server/identity/secret.ts';
 import { StateDirectory } from '../../src/server/state-directory.ts';
 import { selfSignedIn } from '../../src/server/tls/self-signed.ts';
@@ -50,7 +51,7 @@ test('each destination has a secret of its own, and an emptied one is not accept
   t.throws(() => secretFor(state, '/a'), { message: /is damaged/ });
 });
 
-test("somebody else's kubeconfig is never replaced", (t) => {
+test("somebody else's file is never replaced", (t) => {
   const file = join(temporaryDirectory(), 'config');
   const write = () => writeKubeconfig(file, 'https://127.0.0.1:6553', { serviceAccountDir: `${file}-none` });
   write();
@@ -60,4 +61,16 @@ test("somebody else's kubeconfig is never replaced", (t) => {
     t.throws(write, { message: /did not write/ });
     t.is(readFileSync(file, encoding), 'clusters: [{name: production}]');
   }
+  writeFileSync(file, 'clients: []');
+  t.throws(write, { message: /did not write/ });
+});
+
+test("somebody else's ca.crt is never replaced", (t) => {
+  const [ours, theirs] = [temporaryDirectory(), temporaryDirectory()];
+  const access = { authority: 'proxy', secret: 'secret', serviceAccountDir: `${ours}-none` };
+  writeServiceAccount(ours, access);
+  t.notThrows(() => writeServiceAccount(ours, access));
+  writeFileSync(join(theirs, 'ca.crt'), 'cluster');
+  t.throws(() => writeServiceAccount(theirs, access), { message: /did not write/ });
+  t.is(readFileSync(join(theirs, 'ca.crt'), 'utf8'), 'cluster');
 });

@@ -15,8 +15,8 @@ const MARK = `# Written by ${NAME}, and replaced each time that it starts.\n`;
  */
 export function writeKubeconfig(file: string, server: string, access: AgentAccess): boolean {
   const existing = readIfPresent(file);
-  if (existing?.replaceAll('\0', '').includes('clusters') && !existing.startsWith(MARK)) {
-    throw new Error(`${file} is a kubeconfig that ${NAME} did not write. Remove it, or name another file.`);
+  if (existing && !existing.startsWith(MARK)) {
+    throw new Error(`${file} is a file that ${NAME} did not write. Remove it, or name another file.`);
   }
   const { authority, secret, serviceAccountDir } = access;
   const tokenFile = join(serviceAccountDir, 'token');

@@ -1,8 +1,11 @@
-import { statSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 
 import { readIfPresent, replaceFile } from '../files.ts';
 import type { AgentAccess } from './access.ts';
+
+/** Tells the proxy's own directory from one with somebody else's `ca.crt`, such as a cluster's PKI. */
+const MARK = '.kube-skew-proxy';
 
 /**
  * Fills a directory that can be mounted over an agent's service account, for agents that know only the in-cluster
@@ -13,6 +16,12 @@ export function writeServiceAccount(directory: string, { authority, secret, serv
   const token = secret ?? readIfPresent(tokenFile);
   if (!token) throw new Error(`there is no token in ${tokenFile} to copy: mount one, or set --service-account-dir`);
 
+  if (!existsSync(join(directory, MARK))) {
+    const foreign = ['ca.crt', 'namespace', 'token'].map((name) => join(directory, name)).find(existsSync);
+    if (foreign)
+      throw new Error(`${foreign} is a file that kube-skew-proxy did not write. Remove it, or name another folder.`);
+    replaceFile(join(directory, MARK), '', 0o644);
+  }
   if (authority !== undefined) replaceFile(join(directory, 'ca.crt'), authority, 0o644);
   replaceFile(join(directory, 'namespace'), readIfPresent(join(serviceAccountDir, 'namespace')) ?? 'default', 0o644);
   // Last, because client-go fails and is restarted without a token, but without a CA it carries on and never connects.
