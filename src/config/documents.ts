@@ -15,6 +15,8 @@ import type { Json } from '../api/json.ts';
 import { InputError, type Problem } from './input-error.ts';
 import { displayName, readText } from './text.ts';
 
+const NO_BREAK_SPACE = 'this line has a no-break space; replace it with a plain one';
+
 export type Location = readonly (string | number)[];
 
 /** A value from a file that can still say on which line each of its parts stood. */
@@ -54,7 +56,7 @@ export async function readDocuments(file: string, options: ReadOptions = {}): Pr
   const sources: Source[] = [];
   for (const document of documents) {
     const faults = faultsOf(document, options).map(([offset, cause]) =>
-      problemAt(offset, slipAt(text, offset) ?? cause),
+      problemAt(...(slipBefore(text, offset) ?? [offset, slipAt(text, offset) ?? cause])),
     );
     // One slip sets off several errors on its line, and the first is the one that names it.
     problems.push(...faults.filter((fault, i) => fault.line !== faults[i - 1]?.line));
@@ -86,9 +88,17 @@ function withoutJsonComments(text: string): string {
 /** What pasting leaves on a line. The parser would name only its effect. */
 function slipAt(text: string, offset: number): string | undefined {
   const [line = ''] = text.slice(text.lastIndexOf('\n', offset - 1) + 1).split('\n', 1);
-  if (line.includes('\u00a0')) return 'this line has a no-break space; replace it with a plain one';
+  if (line.includes('\u00a0')) return NO_BREAK_SPACE;
   if (line.startsWith('```')) return 'remove the ``` lines of Markdown from around the text';
   return undefined;
+}
+
+/** A tab or a no-break space where YAML wants a plain one can turn a line into text, and fail only some lines on. */
+function slipBefore(text: string, offset: number): [offset: number, cause: string] | undefined {
+  if (/^\s*[{[]/.test(text)) return undefined;
+  const slip = /^ *(\t)[ \t]*[^\s#]|^[ -]*[\w./-]+:\u00a0/m.exec(text.slice(0, offset));
+  if (slip === null) return undefined;
+  return [slip.index, slip[1] ? 'this line is indented with a tab; use spaces' : NO_BREAK_SPACE];
 }
 
 function faultsOf(document: Document.Parsed, { secret = false }: ReadOptions): [offset: number, cause: string][] {
