@@ -139,6 +139,13 @@ test.serial("the Dockerfile's steps give a program that does the main job withou
     chownSync(state, uid, gid);
     command.unshift('setpriv', `--reuid=${uid}`, `--regid=${gid}`, '--clear-groups');
   }
-  await putToWork(t, command, workdir, { ...env, PATH: '/usr/bin:/bin', KUBE_SKEW_PROXY_STATE_DIR: state });
+  // Some builds of Node find their libraries by their own path.
+  const LD_LIBRARY_PATH = join(process.execPath, '../../lib');
+  await putToWork(t, command, workdir, {
+    ...env,
+    LD_LIBRARY_PATH,
+    PATH: '/usr/bin:/bin',
+    KUBE_SKEW_PROXY_STATE_DIR: state,
+  });
   t.not(statSync(join(state, 'ca.crt')).uid, 0);
 });

@@ -44,6 +44,10 @@ async function setUp(listed: RetiredKind) {
 function content({ metadata, ...rest }: any) {
   const { labels, annotations, finalizers } = metadata;
   if (rest.kind === 'APIService') delete rest.status;
+  // The server lists a user's rules in no fixed order.
+  for (const rules of [rest.status?.resourceRules, rest.status?.nonResourceRules]) {
+    rules?.sort((a, b) => JSON.stringify(a).localeCompare(JSON.stringify(b)));
+  }
   return { labels, annotations, finalizers, ...rest };
 }
 
