@@ -141,7 +141,7 @@ const MALFORMED: [content: string | Buffer, problem: RegExp][] = [
   ['clients:\n\t- userAgent: a\n', /:2: not valid YAML: Tabs/],
   ['clients:\u00a0[]\nannotations: []\n', /:1: this line has a no-break space/],
   ['clients:\n\u00a0\u00a0version: 1.20\n', /:2: this line has a no-break space/],
-  ["clients:\n  - userAgent:\u00a0 'a' # b\n    user: c\n", /:2: this line has a no-break space/],
+  ["clients:\n  - userAgent:\u00a0 'a' # b\n    user: c\n", /:2: this line has a no-break space; replace/],
   ['```yaml\nclients: []\n```\n', /:1: remove the ``` lines/],
   ['clients: []\nclients: []\n', /:2: this key is given twice/],
   ['clients:\n  - userAgent: "^a\\."\n', /:2: unknown escape/],
