@@ -17,20 +17,17 @@ export interface ApiRequest extends Address {
   readonly query: string;
 }
 
+const WHOLE_OBJECT_SUBRESOURCES = ['approval', 'ephemeralcontainers', 'finalize', 'resize', 'status'];
 /**
  * Subresources that carry API objects. Any other has a protocol of its own: `log`, `exec` and `proxy`, or an aggregated
  * API's console, upload or action.
  */
 const OBJECT_SUBRESOURCES = new Set([
-  'approval',
+  ...WHOLE_OBJECT_SUBRESOURCES,
   'binding',
-  'ephemeralcontainers',
   'eviction',
-  'finalize',
-  'resize',
   'rollback',
   'scale',
-  'status',
   'token',
 ]);
 const NAMESPACE_SUBRESOURCES = new Set(['status', 'finalize']);
@@ -106,6 +103,11 @@ export function pathOf(address: Address): string {
   return [...root, ...scope, resource, name, subresource]
     .map((part) => (part === undefined ? '' : `/${encodeURIComponent(part).replaceAll('%3A', ':')}`))
     .join('');
+}
+
+/** Whether the body at this address is the whole object, as at `pods/x/status` and not at a scale. */
+export function carriesWholeObject({ subresource }: Address): boolean {
+  return subresource === undefined || WHOLE_OBJECT_SUBRESOURCES.includes(subresource);
 }
 
 /** The resource as RBAC names it, such as `pods/status`. */

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 
-import { type Address, apiVersionOf, pathOf } from '../api/request.ts';
+import { type Address, apiVersionOf, carriesWholeObject, pathOf } from '../api/request.ts';
 import type { RuleContext, View, WriteHalf } from '../rules/rule.ts';
 import type { Translation } from '../rules/translation.ts';
 import type { Identity } from '../upstream/upstream.ts';
@@ -22,9 +22,6 @@ export interface Call extends RuleContext {
   readonly warnings: Set<string>;
 }
 
-/** Subresources whose body is the whole parent object. */
-const WHOLE_OBJECT = new Set([undefined, 'status', 'finalize', 'approval', 'ephemeralcontainers', 'resize']);
-
 /** Where the server has what the call is about. */
 export function servedAddress({ request, translation }: Pick<Call, 'request' | 'translation'>): Address {
   return translation?.target ?? request;
@@ -34,10 +31,6 @@ export function servedAddress({ request, translation }: Pick<Call, 'request' | '
 export function objectAddress(call: Call): Address {
   const address = servedAddress(call);
   return carriesWholeObject(address) ? { ...address, subresource: undefined } : address;
-}
-
-export function carriesWholeObject({ subresource }: Address): boolean {
-  return WHOLE_OBJECT.has(subresource);
 }
 
 /** The path and query to send upstream: the caller's own bytes, unless the version is translated. */

@@ -1,9 +1,8 @@
 import type { Release } from '../api/release.ts';
-import { type Address, type ApiRequest, apiVersionOf } from '../api/request.ts';
+import { type Address, type ApiRequest, apiVersionOf, carriesWholeObject } from '../api/request.ts';
 import type { Client } from '../client/client.ts';
 import { builtInKnowledge, customKnowledge, type Knowledge } from '../merge/knowledge.ts';
 import { kindAt } from '../schema/catalog.ts';
-import { carriesWholeObject } from './call.ts';
 
 export function isOld({ release }: Client, serverRelease: Release): boolean {
   return release !== undefined && release < serverRelease;

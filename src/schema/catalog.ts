@@ -1,6 +1,6 @@
 /** The built-in kinds: where they are served, which releases had them, and what they looked like in each. */
 import type { Release } from '../api/release.ts';
-import { type Address, apiVersionOf } from '../api/request.ts';
+import { type Address, apiVersionOf, carriesWholeObject } from '../api/request.ts';
 import { byDistance, type KindRecord, nearestIn, readIndex } from './records.ts';
 import { structType } from './resolve.ts';
 import type { StructType } from './types.ts';
@@ -19,9 +19,6 @@ export const NEWEST_RELEASE: Release = index.newest;
 /** Its kinds, such as Status and DeleteOptions, also travel under every other built-in `apiVersion`. */
 const META_VERSION = 'meta.k8s.io/v1';
 
-/** Subresources that carry the object itself. */
-const WHOLE_OBJECT = new Set(['status', 'finalize', 'approval', 'resize', 'ephemeralcontainers']);
-
 /** The kinds of the other subresources. A group with its own kind of that name, as the beta workloads had, uses it. */
 const SUBRESOURCE_KINDS = new Map<string, KindName>([
   ['scale', { apiVersion: 'autoscaling/v1', kind: 'Scale' }],
@@ -37,7 +34,7 @@ export function kindAt(address: Address): KindName | undefined {
   const records = recordsByVersion.get(apiVersion);
   const kind = records?.find((record) => record.resource === address.resource)?.kind;
   if (records === undefined || kind === undefined) return undefined;
-  if (address.subresource === undefined || WHOLE_OBJECT.has(address.subresource)) return { apiVersion, kind };
+  if (address.subresource === undefined || carriesWholeObject(address)) return { apiVersion, kind };
   const usual = SUBRESOURCE_KINDS.get(address.subresource);
   return usual && records.some((record) => record.kind === usual.kind) ? { apiVersion, kind: usual.kind } : usual;
 }

@@ -8,6 +8,7 @@ import { loadSettings } from '../../config/load.ts';
 import { type ObjectSource, readObjects } from '../../config/objects.ts';
 import { displayName } from '../../config/text.ts';
 import { builtInKnowledge, customKnowledge } from '../../merge/knowledge.ts';
+import { typeBelow } from '../../merge/merge-patch.ts';
 import { formatPath, type Path } from '../../merge/path.ts';
 import { fits, unknownValues } from '../../merge/project.ts';
 import { kindType, metadataType, NEWEST_RELEASE, OLDEST_RELEASE, releasesOf } from '../../schema/catalog.ts';
@@ -112,7 +113,7 @@ function table(title: string, rows: readonly Row[]): string[] {
 
 /** Why a client of `release` does not have the field at `path`. */
 function historyOf(typeIn: (release: Release) => Type | undefined, path: Path, value: Json, release: Release): string {
-  const fieldIn = (each: Release): Type | undefined => path.reduce(typeBelow, typeIn(each));
+  const fieldIn = (each: Release): Type | undefined => path.map(String).reduce(typeBelow, typeIn(each));
   const having = RELEASES.filter((each) => {
     const type = fieldIn(each);
     return type !== undefined && fits(value, type);
@@ -124,9 +125,4 @@ function historyOf(typeIn: (release: Release) => Type | undefined, path: Path, v
   if (last !== undefined) return `${existed ? 'changed type' : 'removed'} in ${formatRelease(last + 1)}`;
   if (RELEASES.some((each) => fieldIn(each) !== undefined)) return 'its value has the wrong type';
   return `in no release up to ${formatRelease(NEWEST_RELEASE)}: newer, or misspelt`;
-}
-
-function typeBelow(type: Type | undefined, step: Path[number]): Type | undefined {
-  if (type?.is === 'struct') return type.fields.get(String(step))?.type;
-  return type?.is === 'list' ? type.item : type?.is === 'map' ? type.value : undefined;
 }

@@ -1,11 +1,12 @@
 import { type JsonObject, stringAt, valueAt, withValue } from '../../api/json.ts';
+import { makesUpValues } from '../../merge/made-up.ts';
 import { applyPatch, type Patch, restorePatch } from '../../merge/patch.ts';
 import type { Path } from '../../merge/path.ts';
 import { restore, withoutMadeUpValues } from '../../merge/restore.ts';
 import { kindAt, kindType } from '../../schema/catalog.ts';
 import type { Type } from '../../schema/types.ts';
 import type { Call } from '../call.ts';
-import { makesUpValues, type ObjectSubmission, type PatchSubmission, type Submission } from './submission.ts';
+import { type ObjectSubmission, type PatchSubmission, type Submission } from './submission.ts';
 
 /** What a write means, worked out against one state of the object. */
 export interface Intent {
@@ -57,7 +58,7 @@ function restoreObject(call: Call, submission: ObjectSubmission, current: JsonOb
   const unchanged = { sent, direct: sent, intended: sent, kept: [], surprises: [] };
   if (knowledge === undefined) return unchanged;
   if (current === undefined) {
-    return makesUpValues(call) ? { ...unchanged, intended: withoutMadeUpValues(sent, knowledge) } : unchanged;
+    return makesUpValues(knowledge) ? { ...unchanged, intended: withoutMadeUpValues(sent, knowledge) } : unchanged;
   }
   // Another kind is either a mistake, which the server refuses, or a subresource's own, which has no stored state.
   const restores = submission.atRisk && sent['kind'] === current['kind'];

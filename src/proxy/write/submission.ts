@@ -3,6 +3,7 @@ import { StatusError } from '../../api/status.ts';
 import { decodeObject, type Encoding, encodingOf, hasUnnamedFields, mediaTypeOf } from '../../codec/encoding.ts';
 import { parseJson } from '../../codec/json.ts';
 import { canLose, predatesManagedFields } from '../../merge/knowledge.ts';
+import { makesUpValues } from '../../merge/made-up.ts';
 import { type Patch, patchCanLose, type PatchType } from '../../merge/patch.ts';
 import type { Call } from '../call.ts';
 
@@ -53,14 +54,9 @@ export function submissionOf(call: Call, body: Buffer): Submission | undefined {
   }
 }
 
-/** Libraries up to 1.5 apply their defaults when they decode, so even what they create can hold made-up values. */
-export function makesUpValues({ knowledge }: Call): boolean {
-  return knowledge?.release !== undefined && knowledge.release <= 5;
-}
-
 function hasBusiness(call: Call, submission: Submission): boolean {
   if (submission.atRisk || call.translation !== undefined) return true;
-  return call.request.verb === 'create' && makesUpValues(call);
+  return call.request.verb === 'create' && call.knowledge !== undefined && makesUpValues(call.knowledge);
 }
 
 function decodePatch(call: Call, body: Buffer): PatchSubmission | undefined {
