@@ -1,7 +1,7 @@
 export type Verb = 'get' | 'list' | 'watch' | 'create' | 'update' | 'patch' | 'delete' | 'deletecollection';
 
 /** Names an object or a collection. Every part is percent-decoded. */
-export interface Address {
+export interface ResourceRef {
   /** Empty for the core group. */
   readonly group: string;
   readonly version: string;
@@ -11,7 +11,7 @@ export interface Address {
   readonly subresource?: string | undefined;
 }
 
-export interface ApiRequest extends Address {
+export interface RequestInfo extends ResourceRef {
   readonly verb: Verb;
   /** What follows the `?`, byte for byte. */
   readonly query: string;
@@ -36,7 +36,7 @@ const NAMESPACE_SUBRESOURCES = new Set(['status', 'finalize']);
  * Reads a request line the way kube-apiserver's RequestInfoFactory does, which decodes the path before it splits it.
  * Returns nothing for a request that is not about API objects: discovery, health, logs, tunnels.
  */
-export function parseApiRequest(method: string, target: string): ApiRequest | undefined {
+export function parseRequestInfo(method: string, target: string): RequestInfo | undefined {
   const [path, query] = splitTarget(target);
   const parts = segmentsOf(path);
   const prefix = parts.shift();
@@ -92,12 +92,12 @@ function asksToWatch(query: string): boolean {
   return value !== undefined && value !== 'false' && value !== '0';
 }
 
-export function apiVersionOf({ group, version }: Pick<Address, 'group' | 'version'>): string {
+export function apiVersionOf({ group, version }: Pick<ResourceRef, 'group' | 'version'>): string {
   return group === '' ? version : `${group}/${version}`;
 }
 
-export function pathOf(address: Address): string {
-  const { group, version, namespace, resource, name, subresource } = address;
+export function pathOf(ref: ResourceRef): string {
+  const { group, version, namespace, resource, name, subresource } = ref;
   const root = group === '' ? ['api', version] : ['apis', group, version];
   const scope = namespace === undefined ? [] : ['namespaces', namespace];
   return [...root, ...scope, resource, name, subresource]
@@ -105,12 +105,12 @@ export function pathOf(address: Address): string {
     .join('');
 }
 
-/** Whether the body at this address is the whole object, as at `pods/x/status` and not at a scale. */
-export function carriesWholeObject({ subresource }: Address): boolean {
+/** Whether the body at this ref is the whole object, as at `pods/x/status` and not at a scale. */
+export function carriesWholeObject({ subresource }: ResourceRef): boolean {
   return subresource === undefined || WHOLE_OBJECT_SUBRESOURCES.includes(subresource);
 }
 
 /** The resource as RBAC names it, such as `pods/status`. */
-export function resourceNameOf({ resource, subresource }: Address): string {
+export function resourceNameOf({ resource, subresource }: ResourceRef): string {
   return subresource === undefined ? resource : `${resource}/${subresource}`;
 }

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { loadSettings, type LoadedSettings } from '../config/load.ts';
 import { urlOf, type ListenAddress } from '../server/address.ts';
 import { serveAdmin } from '../server/admin/endpoints.ts';
-import { Ledger } from '../server/admin/ledger.ts';
+import { ClientStats } from '../server/admin/client-stats.ts';
 import { createIdentifier } from '../server/identity/identify.ts';
 import { listen } from '../server/listener.ts';
 import { createNotices } from '../server/notices.ts';
@@ -49,8 +49,8 @@ export async function serve(options: Options): Promise<void> {
   if (started === undefined) return;
 
   const [credentials, { access, upstream }, { createProxy }] = started;
-  const ledger = new Ledger(observe);
-  const proxy = createProxy({ upstream, settings: () => settings.current, observe, activity: ledger, logger });
+  const stats = new ClientStats(observe);
+  const proxy = createProxy({ upstream, settings: () => settings.current, observe, activity: stats, logger });
   const notify = createNotices(logger);
   const listener = await listen({
     address: options.listen,
@@ -75,7 +75,7 @@ export async function serve(options: Options): Promise<void> {
   const admin =
     options.adminListen &&
     (await serveAdmin(options.adminListen, {
-      ledger,
+      stats,
       traffic: listener.traffic,
       upstream,
       reloads: reloader.states,

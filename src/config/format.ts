@@ -1,8 +1,8 @@
 import * as v from 'valibot';
 
 import { parseRelease, type Release } from '../api/release.ts';
-import { parseLabelSelector, parseNodeSelector } from '../rules/placement/selector.ts';
-import { parseTaint } from '../rules/placement/taint.ts';
+import { parseLabelSelector, parseNodeSelector } from '../shims/placement/selector.ts';
+import { parseTaint } from '../shims/placement/taint.ts';
 import { dictionaryOf, flag, listOf, mapping, optional, parsedBy, text } from './check.ts';
 
 /* The configuration file. config/config.schema.json is generated from this. */

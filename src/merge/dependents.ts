@@ -1,7 +1,7 @@
-/** Rules 7 and 8 of restore: unknown fields that cannot stay as they are once the client has edited a sibling. */
+/** Principles 7 and 8 of restore: unknown fields that cannot stay as they are once the client has edited a sibling. */
 
 import { isObject, type Json, type JsonObject, own, withValue } from '../api/json.ts';
-import { fieldAppearance, isEdited } from './appearance.ts';
+import { canonicalField, isEdited } from './canonicalize.ts';
 import { type Knowledge, memberOf, servedField } from './knowledge.ts';
 import { isBlank, isZero } from './project.ts';
 import { entryOf, TABLES, typeName } from './tables.ts';
@@ -72,7 +72,7 @@ function rederive({ stored, sent, knowledge }: StructEdit, key: string, value: J
   const edited = (sources: readonly string[] = []): string[] =>
     sources.filter((source) => isEdited(stored, sent, source, knowledge));
   const count = (source: string): number => {
-    const seen = fieldAppearance(sent, source, knowledge);
+    const seen = canonicalField(sent, source, knowledge);
     return typeof seen === 'number' ? seen : 0;
   };
   if (edited(derivation.droppedWith).length > 0) return undefined;

@@ -2,12 +2,12 @@
 
 import { isObject, type Json, type JsonObject, own } from '../api/json.ts';
 import { stringifyJson } from '../codec/json.ts';
-import { appearance, fieldAppearance, fingerprint } from './appearance.ts';
+import { canonicalize, canonicalField, fingerprint } from './canonicalize.ts';
 import { survivingValue } from './dependents.ts';
 import { elementOf, isBuiltIn, type Knowledge, memberOf } from './knowledge.ts';
 import { fieldPath, type Path } from './path.ts';
 import { unknownValues } from './project.ts';
-import { type Traits, traitsOf } from './resemblance.ts';
+import { type Traits, traitsOf } from './similarity.ts';
 import { entryOf, TABLES, typeName } from './tables.ts';
 
 export interface Identity {
@@ -84,7 +84,7 @@ export class Item {
   /** In a rebuilt list only the key fields say which item this is: all the rest changes from write to write. */
   get traits(): Traits {
     const { keys, rebuilt } = this.#identity;
-    this.#traits ??= rebuilt ? this.traitsIn(keys.map(firstStep)) : traitsOf(appearance(this.value, this.#knowledge));
+    this.#traits ??= rebuilt ? this.traitsIn(keys.map(firstStep)) : traitsOf(canonicalize(this.value, this.#knowledge));
     return this.#traits;
   }
 
@@ -120,7 +120,7 @@ export class Item {
   }
 
   #field(key: string): Json | undefined {
-    return fieldAppearance(this.#fields, key, this.#knowledge);
+    return canonicalField(this.#fields, key, this.#knowledge);
   }
 
   /** A path that runs through a list gives the values of all its items, in no particular order. */

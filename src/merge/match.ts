@@ -1,9 +1,9 @@
-/** Rule 5 of restore: which stored item each item of a list was before the client edited it. */
+/** Principle 5 of restore: which stored item each item of a list was before the client edited it. */
 
 import type { Json } from '../api/json.ts';
 import { identityOf, Item } from './item.ts';
 import { elementOf, type Knowledge, memberOf } from './knowledge.ts';
-import { closestPairs, resembles, type Traits } from './resemblance.ts';
+import { closestPairs, isSimilar, type Traits } from './similarity.ts';
 
 /** Each round can settle items that a rival stood in the way of. A fixed number keeps the work linear. */
 const RESEMBLANCE_ROUNDS = 3;
@@ -133,7 +133,7 @@ function matchEdited(pool: Pool): void {
   if (sent.length === 0) return;
   const allEdited =
     (stored.length === sent.length && stored.length > 1) ||
-    sent.every((item, index) => stored[index] !== undefined && resembles(stored[index].traits, item.traits));
+    sent.every((item, index) => stored[index] !== undefined && isSimilar(stored[index].traits, item.traits));
   if (allEdited && holdTheSame(stored)) pairInOrder({ stored, sent });
   else doubt({ stored, sent });
 }

@@ -6,7 +6,7 @@
  *  3. A field that it sent is as sent, known or not.
  *  4. Deleting a known parent deletes its unknown children. A struct that Go cannot leave out is empty, not deleted.
  *  5. Lists come out in the client's order, and an item keeps the unknown fields of the item that it was (match.ts).
- *  6. A value that the client's library made up is no edit (made-up.ts).
+ *  6. A value that the client's library made up is no edit (client-defaults.ts).
  *  7. A member of a one-of that the client chose replaces an unknown member (dependents.ts).
  *  8. An unknown status field follows the known ones that it is derived from (dependents.ts).
  *  9. `managedFields` stays as stored for a client that predates its present form.
@@ -28,13 +28,13 @@ import {
   type Member,
   memberOf,
 } from './knowledge.ts';
-import { makesUpValues, withoutDecodingDefaults } from './made-up.ts';
+import { appliesDefaults, withoutDecodingDefaults } from './client-defaults.ts';
 import { matchItems } from './match.ts';
 import { fieldPath, formatPath, type Path, pathOf, type Trail } from './path.ts';
 import { fits, holdsSomething, isBlank, isZero, project, unknownPaths } from './project.ts';
 import type { Provenance } from './provenance.ts';
 
-export { withoutMadeUpValues } from './made-up.ts';
+export { withoutClientDefaults } from './client-defaults.ts';
 
 export interface Restored<Value extends Json = JsonObject> {
   readonly intended: Value;
@@ -188,7 +188,7 @@ function restoreMap(stored: JsonObject, sent: JsonObject, map: Knowledge, at: Pl
 function restoreList(stored: Json[], sent: Json[], list: Knowledge, at: Place | undefined, walk: Walk): Json {
   const element = elementOf(list);
   const ignored = at?.ignored ?? false;
-  const worthMatching = canLose(list) || makesUpValues(list) || project(stored, list) !== stored;
+  const worthMatching = canLose(list) || appliesDefaults(list) || project(stored, list) !== stored;
 
   // Which items a patch edited in place, or removed, is a matter of record.
   const { provenance } = walk;
@@ -211,7 +211,7 @@ function restoreList(stored: Json[], sent: Json[], list: Knowledge, at: Place | 
   return sent.map((item, step) => restoreValue(partners[step], item, element, { parent: at, step, ignored }, walk));
 }
 
-/** Rule 4. */
+/** Principle 4. */
 function isAlwaysThere({ known }: Member): boolean {
   return known.type.is === 'struct' && !known.pointer;
 }

@@ -4,7 +4,7 @@ import type { Json } from '../api/json.ts';
 import type { Type } from '../schema/types.ts';
 
 /** A default that libraries up to 1.5 fill in when they decode, and that a newer server does not. Paths are dotted. */
-export interface MadeUp {
+export interface ClientDefault {
   readonly path: string;
   /** Where the library copies the value from, unless it is the constant `value`. */
   readonly from?: string;
@@ -35,7 +35,7 @@ export interface Tables {
   readonly rebuiltLists: ByType<readonly string[]>;
   /** The field that says what an item with no key is about. Items that agree in it are each other, whatever else changed. */
   readonly subjects: ByType<string>;
-  readonly madeUp: ByType<MadeUp>;
+  readonly clientDefaults: ByType<ClientDefault>;
   /** Fields whose value names the member of a union, as `type: RollingUpdate` names `rollingUpdate`. */
   readonly discriminators: readonly string[];
   /** Fields that exclude each other, where the one-ofs of the schema do not tell the whole story. */

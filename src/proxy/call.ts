@@ -1,20 +1,20 @@
 import { createHash } from 'node:crypto';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 
-import { type Address, apiVersionOf, carriesWholeObject, pathOf } from '../api/request.ts';
-import type { RuleContext, View, WriteHalf } from '../rules/rule.ts';
-import type { Translation } from '../rules/translation.ts';
+import { type ResourceRef, apiVersionOf, carriesWholeObject, pathOf } from '../api/request.ts';
+import type { ShimContext, View, Mutator } from '../shims/shim.ts';
+import type { Conversion } from '../shims/conversion.ts';
 import type { Identity } from '../upstream/upstream.ts';
 
 /** A request for API objects that the proxy looks into, and all that was decided about it on arrival. */
-export interface Call extends RuleContext {
+export interface Call extends ShimContext {
   readonly incoming: IncomingMessage;
   readonly response: ServerResponse;
   readonly identity: Identity;
   /** The client's release is older than the server's, or it has types of its own for this resource. */
   readonly old: boolean;
-  readonly translation: Translation | undefined;
-  readonly writeHalves: readonly WriteHalf[];
+  readonly translation: Conversion | undefined;
+  readonly writeHalves: readonly Mutator[];
   readonly views: readonly View[];
   /** Aborts when the caller leaves. */
   readonly signal: AbortSignal;
@@ -23,12 +23,12 @@ export interface Call extends RuleContext {
 }
 
 /** Where the server has what the call is about. */
-export function servedAddress({ request, translation }: Pick<Call, 'request' | 'translation'>): Address {
+export function servedAddress({ request, translation }: Pick<Call, 'request' | 'translation'>): ResourceRef {
   return translation?.target ?? request;
 }
 
 /** Where the object that a call reads or writes lives: `pods/x/status` is `pods/x`, but a scale is its own object. */
-export function objectAddress(call: Call): Address {
+export function objectAddress(call: Call): ResourceRef {
   const address = servedAddress(call);
   return carriesWholeObject(address) ? { ...address, subresource: undefined } : address;
 }

@@ -1,5 +1,5 @@
 import type { Release } from '../api/release.ts';
-import { type Address, type ApiRequest, apiVersionOf, carriesWholeObject } from '../api/request.ts';
+import { type ResourceRef, type RequestInfo, apiVersionOf, carriesWholeObject } from '../api/request.ts';
 import type { Client } from '../client/client.ts';
 import { builtInKnowledge, customKnowledge, type Knowledge } from '../merge/knowledge.ts';
 import { kindAt } from '../schema/catalog.ts';
@@ -11,8 +11,8 @@ export function isOld({ release }: Client, serverRelease: Release): boolean {
 /** What the client knows of the objects at a path, or nothing if it is not known to lack anything. */
 export function knowledgeFor(
   client: Client,
-  request: ApiRequest,
-  served: Address,
+  request: RequestInfo,
+  served: ResourceRef,
   serverRelease: Release,
 ): Knowledge | undefined {
   const release = isOld(client, serverRelease) ? client.release : undefined;

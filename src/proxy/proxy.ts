@@ -3,12 +3,12 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Logger } from 'pino';
 
 import type { Release } from '../api/release.ts';
-import { type ApiRequest, parseApiRequest, splitTarget } from '../api/request.ts';
+import { type RequestInfo, parseRequestInfo, splitTarget } from '../api/request.ts';
 import { StatusError } from '../api/status.ts';
 import type { Client } from '../client/client.ts';
-import { isDaemonSetControl } from '../rules/placement/daemon-sets.ts';
-import type { Rule, RuleContext } from '../rules/rule.ts';
-import type { Translation } from '../rules/translation.ts';
+import { isDaemonSetControl } from '../shims/placement/daemon-sets.ts';
+import type { Shim, ShimContext } from '../shims/shim.ts';
+import type { Conversion } from '../shims/conversion.ts';
 import { kindAt, NEWEST_RELEASE } from '../schema/catalog.ts';
 import { refuse } from '../upstream/refusal.ts';
 import type { Identity, Upstream } from '../upstream/upstream.ts';
@@ -53,7 +53,7 @@ export class Router {
   readonly #retired: RetiredVersions;
   readonly #placement: DaemonSetPlacement;
   readonly #mediator: Mediator;
-  readonly #rules = new WeakMap<Settings, readonly Rule[]>();
+  readonly #rules = new WeakMap<Settings, readonly Shim[]>();
 
   constructor(options: ProxyOptions) {
     const { upstream, settings, logger } = options;
@@ -87,7 +87,7 @@ export class Router {
     const arrival = { incoming, response, identity, client };
     if (client.passThrough) return this.#pass(arrival, false);
 
-    const request = parseApiRequest(incoming.method ?? '', incoming.url ?? '');
+    const request = parseRequestInfo(incoming.method ?? '', incoming.url ?? '');
     if (request === undefined && !this.#asksForDiscovery(arrival)) return this.#pass(arrival, false);
     const serverRelease = upstream.release ?? (await this.#askRelease(arrival));
     const old = isOld(client, serverRelease);
@@ -103,15 +103,15 @@ export class Router {
 
   #dispatch(
     arrival: Arrival,
-    request: ApiRequest,
+    request: RequestInfo,
     serverRelease: Release,
-    translation: Translation | undefined,
+    translation: Conversion | undefined,
   ): Promise<void> | void {
     const { client, response } = arrival;
     const knowledge = knowledgeFor(client, request, translation?.target ?? request, serverRelease);
-    const context: RuleContext = { request, client, serverRelease, kind: kindAt(request)?.kind, knowledge };
+    const context: ShimContext = { request, client, serverRelease, kind: kindAt(request)?.kind, knowledge };
     const rules = this.#currentRules();
-    const writeHalves = isWrite(context) ? rules.flatMap((rule) => rule.write?.(context) ?? []) : [];
+    const writeHalves = isWrite(context) ? rules.flatMap((rule) => rule.mutator?.(context) ?? []) : [];
     const views = rules.map((rule) => rule.view?.(context)).filter((view) => view !== undefined);
     const old = knowledge !== undefined || isOld(client, serverRelease);
 
@@ -179,7 +179,7 @@ export class Router {
     return this.#options.observe ? lookup.catch(() => undefined) : lookup;
   }
 
-  #currentRules(): readonly Rule[] {
+  #currentRules(): readonly Shim[] {
     const settings = this.#options.settings();
     let rules = this.#rules.get(settings);
     if (rules === undefined)

@@ -1,6 +1,6 @@
 import type { ClientDirectory } from '../client/client.ts';
-import type { AnnotationGroup } from '../rules/annotations/group.ts';
-import type { NodeSelectorPolicy, RegistrationTaints } from '../rules/placement/policy.ts';
+import type { AnnotationGroup } from '../shims/annotations/group.ts';
+import type { NodeSelectorPolicy, RegistrationTaints } from '../shims/placement/policy.ts';
 
 /** The user's configuration, checked and compiled. A reload makes a new one. */
 export interface Settings {

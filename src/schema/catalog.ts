@@ -1,6 +1,6 @@
 /** The built-in kinds: where they are served, which releases had them, and what they looked like in each. */
 import type { Release } from '../api/release.ts';
-import { type Address, apiVersionOf, carriesWholeObject } from '../api/request.ts';
+import { type ResourceRef, apiVersionOf, carriesWholeObject } from '../api/request.ts';
 import { byDistance, type KindRecord, nearestIn, readIndex } from './records.ts';
 import { structType } from './resolve.ts';
 import type { StructType } from './types.ts';
@@ -29,13 +29,13 @@ const SUBRESOURCE_KINDS = new Map<string, KindName>([
 ]);
 
 /** The built-in kind of the objects at a path. Loads no types. */
-export function kindAt(address: Address): KindName | undefined {
-  const apiVersion = apiVersionOf(address);
+export function kindAt(ref: ResourceRef): KindName | undefined {
+  const apiVersion = apiVersionOf(ref);
   const records = recordsByVersion.get(apiVersion);
-  const kind = records?.find((record) => record.resource === address.resource)?.kind;
+  const kind = records?.find((record) => record.resource === ref.resource)?.kind;
   if (records === undefined || kind === undefined) return undefined;
-  if (address.subresource === undefined || carriesWholeObject(address)) return { apiVersion, kind };
-  const usual = SUBRESOURCE_KINDS.get(address.subresource);
+  if (ref.subresource === undefined || carriesWholeObject(ref)) return { apiVersion, kind };
+  const usual = SUBRESOURCE_KINDS.get(ref.subresource);
   return usual && records.some((record) => record.kind === usual.kind) ? { apiVersion, kind: usual.kind } : usual;
 }
 

@@ -2,7 +2,7 @@ import type { ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 
-import { parseApiRequest, splitTarget } from '../api/request.ts';
+import { parseRequestInfo, splitTarget } from '../api/request.ts';
 
 /** What the listener has served. Plain numbers, which cost a request next to nothing. */
 export interface Traffic {
@@ -104,7 +104,7 @@ export class Connections implements Traffic {
 function courseOf(response: ServerResponse): 'watch' | 'endless' | 'finite' {
   const { method = '', url = '' } = response.req;
   if (method !== 'GET' || response.statusCode !== 200) return 'finite';
-  if (parseApiRequest(method, url)?.verb === 'watch') return 'watch';
+  if (parseRequestInfo(method, url)?.verb === 'watch') return 'watch';
   const [path, query] = splitTarget(url);
   return path.endsWith('/log') && /(^|&)follow=(true|1)(&|$)/.test(query) ? 'endless' : 'finite';
 }

@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 
-import { parseApiRequest } from '../api/request.ts';
+import { parseRequestInfo } from '../api/request.ts';
 
 /**
  * Whether to carry a request that asks for an upgrade as a tunnel. Nothing looks into a tunnel, so a write that took
@@ -9,7 +9,7 @@ import { parseApiRequest } from '../api/request.ts';
  */
 export function isTunnel({ method = '', url = '', headers }: IncomingMessage): boolean {
   if (headers.upgrade?.toLowerCase() === 'h2c') return false;
-  const verb = parseApiRequest(method, url)?.verb;
+  const verb = parseRequestInfo(method, url)?.verb;
   return verb === undefined || verb === 'watch';
 }
 

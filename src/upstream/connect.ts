@@ -14,7 +14,7 @@ import { refuseOnSocket } from './refusal.ts';
 import { send } from './send.ts';
 import type { Servers } from './servers.ts';
 import { fixedSource, type Source } from './source.ts';
-import { DEFAULT_TIMING, Silence, type Timing } from './timing.ts';
+import { DEFAULT_TIMING, TimeoutError, type Timing } from './timing.ts';
 import type { Identity, Upstream } from './upstream.ts';
 
 export interface UpstreamOptions {
@@ -36,8 +36,10 @@ function frontProxyCredentials({ frontProxy, logger }: UpstreamOptions): Source<
 }
 
 async function releaseAs(servers: Servers, identity: Identity): Promise<Release> {
-  const answer = await ask(servers, '/version', identity, 2 * servers.timing.patience).catch((error: unknown) => {
-    throw error instanceof Silence ? new StatusError(504, `/version gave ${error.message}`, { retryAfter: 1 }) : error;
+  const answer = await ask(servers, '/version', identity, 2 * servers.timing.timeout).catch((error: unknown) => {
+    throw error instanceof TimeoutError
+      ? new StatusError(504, `/version gave ${error.message}`, { retryAfter: 1 })
+      : error;
   });
   const release = releaseIn(answer);
   if (release !== undefined) return release;

@@ -3,7 +3,7 @@ import { connect as connectTcp, isIP, type Socket } from 'node:net';
 import { checkServerIdentity, connect as connectTls, type SecureContext } from 'node:tls';
 
 import type { KubeconfigCluster } from './kubeconfig.ts';
-import { Silence } from './timing.ts';
+import { TimeoutError } from './timing.ts';
 
 /** The kernel then finds a dead peer on a quiet tunnel, where no probe of the proxy's can go. */
 const KEEP_ALIVE_MS = 15_000;
@@ -78,7 +78,7 @@ export function dial(route: Route, { context, protocols, timeout, onSocket }: Di
     const { url, proxy, tlsName } = route;
     const hop = proxy ?? url;
     let socket = connectTcp({ host: hostOf(hop), port: portOf(hop) });
-    const timer = setTimeout(() => fail(new Silence(`no connection within ${timeout / 1000} s`)), timeout);
+    const timer = setTimeout(() => fail(new TimeoutError(`no connection within ${timeout / 1000} s`)), timeout);
 
     function fail(error: Error): void {
       clearTimeout(timer);

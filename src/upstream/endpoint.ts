@@ -109,7 +109,7 @@ export class Endpoint {
       socket = await dial(this.#route, {
         context,
         protocols: purpose === 'watches' ? ['h2', 'http/1.1'] : ['http/1.1'],
-        timeout: this.#timing.patience,
+        timeout: this.#timing.timeout,
         onSocket: (opened) => {
           this.#sockets.set(opened, 'dialling');
           opened.once('close', () => this.#sockets.delete(opened));

@@ -3,7 +3,7 @@ import { StatusError } from '../api/status.ts';
 import { causeOf, type Endpoint } from './endpoint.ts';
 import { send } from './send.ts';
 import type { Servers } from './servers.ts';
-import { Silence } from './timing.ts';
+import { TimeoutError } from './timing.ts';
 import type { Identity } from './upstream.ts';
 
 const HEADERS = { accept: 'application/json, */*', 'user-agent': 'kube-skew-proxy' };
@@ -16,10 +16,10 @@ export interface Answer {
   readonly text: string;
 }
 
-/** A small GET of the proxy's own. Rejects with a Silence if the whole answer takes longer than `timeout`. */
+/** A small GET of the proxy's own. Rejects with a TimeoutError if the whole answer takes longer than `timeout`. */
 export async function ask(servers: Servers, target: string, identity: Identity, timeout: number): Promise<Answer> {
   const deadline = new AbortController();
-  const timer = setTimeout(() => deadline.abort(new Silence(`no answer within ${timeout / 1000} s`)), timeout);
+  const timer = setTimeout(() => deadline.abort(new TimeoutError(`no answer within ${timeout / 1000} s`)), timeout);
   try {
     const { status, body } = await send(servers, {
       method: 'GET',
@@ -65,7 +65,7 @@ export interface Monitor {
  * that callers try again.
  */
 export function monitor(endpoint: Endpoint, all: Servers, onAnswer: () => void): Monitor {
-  const { probeInterval, recheckInterval, patience } = all.timing;
+  const { probeInterval, recheckInterval, timeout } = all.timing;
   const { own } = all.credentials;
   const servers: Servers = {
     ...all,
@@ -94,7 +94,7 @@ export function monitor(endpoint: Endpoint, all: Servers, onAnswer: () => void):
         const answer = await ask(servers, target, OWN, timeout);
         if (answer.status !== 401 && answer.status !== 403) return answer;
       } catch (error) {
-        if (rootOf(error) instanceof Silence) throw error;
+        if (rootOf(error) instanceof TimeoutError) throw error;
       }
     }
     return ask(servers, target, ANONYMOUS, timeout);
@@ -115,17 +115,17 @@ export function monitor(endpoint: Endpoint, all: Servers, onAnswer: () => void):
   async function probe(): Promise<void> {
     const cutSilent = endpoint.listenForSilence();
     const attempt = (timeout: number): Promise<Error | void> => examine(timeout).catch(rootOf);
-    let failure = await attempt(patience);
-    if (failure instanceof Silence && phase !== 'stopped') {
+    let failure = await attempt(timeout);
+    if (failure instanceof TimeoutError && phase !== 'stopped') {
       const silence = failure;
       if (endpoint.state === 'up') endpoint.mark('unready', silence.message);
       endpoint.renewConnections();
-      failure = await attempt(2 * patience);
-      if (!(failure instanceof Silence)) cutSilent(silence);
+      failure = await attempt(2 * timeout);
+      if (!(failure instanceof TimeoutError)) cutSilent(silence);
     }
     if (!failure) return;
-    endpoint.mark(failure instanceof Silence ? 'stalled' : 'down', causeOf(failure));
-    if (failure instanceof Silence) endpoint.cutConnections(failure);
+    endpoint.mark(failure instanceof TimeoutError ? 'stalled' : 'down', causeOf(failure));
+    if (failure instanceof TimeoutError) endpoint.cutConnections(failure);
   }
 
   function schedule(soon: boolean): void {

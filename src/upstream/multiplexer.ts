@@ -6,7 +6,7 @@ import type { Socket } from 'node:net';
 import type { TLSSocket } from 'node:tls';
 
 import type { Handler, WireRequest } from './handler.ts';
-import { Silence, type Timing } from './timing.ts';
+import { TimeoutError, type Timing } from './timing.ts';
 
 /** For servers that state no limit. It bounds what one lost connection takes with it. */
 const MOST_STREAMS = 250;
@@ -84,9 +84,9 @@ export class Multiplexer {
     const session = connect(origin, { createConnection: () => socket, settings: { enablePush: false } });
     const connection: Connection = { session, limit: 0, streams: 0, idle: undefined };
     const giveUp = (): void => {
-      session.destroy(new Silence(`no answer on an HTTP/2 connection within ${(2 * timing.patience) / 1000} s`));
+      session.destroy(new TimeoutError(`no answer on an HTTP/2 connection within ${(2 * timing.timeout) / 1000} s`));
     };
-    let deadline: NodeJS.Timeout | undefined = setTimeout(giveUp, 2 * timing.patience);
+    let deadline: NodeJS.Timeout | undefined = setTimeout(giveUp, 2 * timing.timeout);
     const heard = (): void => {
       clearTimeout(deadline);
       deadline = undefined;
@@ -94,7 +94,7 @@ export class Multiplexer {
     // After a GOAWAY, Node cancels every ping. Such a connection is left to the probes and to TCP keep-alive.
     const pings = setInterval(() => {
       if (deadline || session.closed || session.destroyed) return;
-      deadline = setTimeout(giveUp, 2 * timing.patience);
+      deadline = setTimeout(giveUp, 2 * timing.timeout);
       session.ping(heard);
     }, timing.probeInterval).unref();
 

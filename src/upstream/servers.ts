@@ -3,7 +3,7 @@ import type { Credential } from './credentials.ts';
 import { hostOf } from './dial.ts';
 import { causeOf, type Endpoint } from './endpoint.ts';
 import type { Source } from './source.ts';
-import { Silence, type Timing } from './timing.ts';
+import { TimeoutError, type Timing } from './timing.ts';
 import type { Identity } from './upstream.ts';
 
 /** Seconds. */
@@ -42,10 +42,14 @@ export function noCredentials(problem: Error): StatusError {
 /** For a request that reached no server. */
 export function unreachable({ endpoints }: Servers, last: Error | undefined): StatusError {
   const causes = endpoints.map(({ url, problem }) => `${url.host}: ${problem || (last ? causeOf(last) : 'no answer')}`);
-  return new StatusError(last instanceof Silence ? 504 : 503, `no API server can be reached (${causes.join('; ')})`, {
-    retryAfter: RETRY_AFTER,
-    cause: last,
-  });
+  return new StatusError(
+    last instanceof TimeoutError ? 504 : 503,
+    `no API server can be reached (${causes.join('; ')})`,
+    {
+      retryAfter: RETRY_AFTER,
+      cause: last,
+    },
+  );
 }
 
 /**
@@ -53,7 +57,7 @@ export function unreachable({ endpoints }: Servers, last: Error | undefined): St
  * on a 5xx that has one.
  */
 export function unanswered(endpoint: Endpoint, error: NodeJS.ErrnoException, isRead: boolean): StatusError {
-  const silent = error instanceof Silence || error.code === 'UND_ERR_HEADERS_TIMEOUT';
+  const silent = error instanceof TimeoutError || error.code === 'UND_ERR_HEADERS_TIMEOUT';
   const what = silent ? 'did not answer in time' : 'broke off';
   const outcome = isRead ? '' : '; the request may or may not have been carried out';
   return new StatusError(

@@ -1,6 +1,6 @@
 import test from 'ava';
 
-import { parseApiRequest, pathOf } from '../../src/api/request.ts';
+import { parseRequestInfo, pathOf } from '../../src/api/request.ts';
 
 const cases = [
   ['GET /api/v1/nodes', 'list /api/v1/nodes'],
@@ -23,7 +23,7 @@ const cases = [
 
 for (const [line, expected] of cases) {
   test(`${line} is ${expected ?? 'not about an object'}`, (t) => {
-    const request = parseApiRequest(...line.split(' '));
+    const request = parseRequestInfo(...line.split(' '));
     t.is(request && `${request.verb} ${pathOf(request)}`, expected);
   });
 }

@@ -1,5 +1,5 @@
 import { encodeProtobuf } from '../../src/codec/protobuf/object.ts';
-import { edited } from '../rules/annotations/cases.ts';
+import { edited } from '../shims/annotations/cases.ts';
 import { userAgentOf } from '../support/agents.ts';
 import { sharedCluster, succeeded, test, uniqueName } from '../support/cluster.ts';
 import { startProxy } from '../support/proxy.ts';

@@ -144,22 +144,22 @@ const scenarios: Record<string, Scenario & { without: 422 | 'differs' | 'the sam
     without: 'differs',
   },
 
-  'rule 1: a known field can be deleted': {
+  'principle 1: a known field can be deleted': {
     ...deployment(14, { ...spread, nodeSelector: labels }),
     edit: (object) => delete podSpecOf(object).nodeSelector,
     without: 'differs',
   },
-  'rule 3: a field that the client should not know is as sent': {
+  'principle 3: a field that the client should not know is as sent': {
     ...deployment(14, { ...spread, os: { name: 'linux' } }),
     edit: (object) => (podSpecOf(object).os = { name: 'windows' }),
     without: 'differs',
   },
-  'rule 4: a deleted parent takes its unknown children along': {
+  'principle 4: a deleted parent takes its unknown children along': {
     ...deployment(15, { ...spread, securityContext: { runAsUser: 1, seccompProfile: { type: 'RuntimeDefault' } } }),
     edit: (object) => delete podSpecOf(object).securityContext,
     without: 'differs',
   },
-  'rule 4: absent resources are empty, not deleted': {
+  'principle 4: absent resources are empty, not deleted': {
     ...podTemplate(15, {
       resourceClaims: [{ name: 'c', resourceClaimName: 'c' }],
       containers: [app({ resources: { limits: { cpu: '1' }, claims: [{ name: 'c' }] } })],
@@ -168,7 +168,7 @@ const scenarios: Record<string, Scenario & { without: 422 | 'differs' | 'the sam
     currentAlso: (object) => (firstContainer(object).resources = { claims: [{ name: 'c' }] }),
     without: 'differs',
   },
-  'rule 5: containers are reordered, added and deleted': {
+  'principle 5: containers are reordered, added and deleted': {
     ...podTemplate(25, {
       initContainers: ['a', 'b', 'c'].map((name) => ({
         name,
@@ -182,7 +182,7 @@ const scenarios: Record<string, Scenario & { without: 422 | 'differs' | 'the sam
     },
     without: 'differs',
   },
-  'rule 5: ports that share a number are reordered, and one gets another': {
+  'principle 5: ports that share a number are reordered, and one gets another': {
     ...service(15, {
       ports: [
         { name: 'tcp', port: 53, appProtocol: 'x.io/tcp' },
@@ -192,7 +192,7 @@ const scenarios: Record<string, Scenario & { without: 422 | 'differs' | 'the sam
     edit: (object) => (object.spec.ports.reverse()[0].port = 54),
     without: 'differs',
   },
-  'rule 5: a list with no key is reordered and added to': {
+  'principle 5: a list with no key is reordered and added to': {
     ...policy([
       { port: 1000, endPort: 2000 },
       { port: 3000, endPort: 4000 },
@@ -200,7 +200,7 @@ const scenarios: Record<string, Scenario & { without: 422 | 'differs' | 'the sam
     edit: (object) => object.spec.ingress[0].ports.reverse().unshift({ port: 22 }),
     without: 'differs',
   },
-  'rule 5: a spread constraint becomes a hard one': {
+  'principle 5: a spread constraint becomes a hard one': {
     ...deployment(20, {
       topologySpreadConstraints: [
         { maxSkew: 1, topologyKey: 'zone', whenUnsatisfiable: 'ScheduleAnyway', nodeTaintsPolicy: 'Honor' },
@@ -209,7 +209,7 @@ const scenarios: Record<string, Scenario & { without: 422 | 'differs' | 'the sam
     edit: (object) => (podSpecOf(object).topologySpreadConstraints[0].whenUnsatisfiable = 'DoNotSchedule'),
     without: 'differs',
   },
-  'rule 5: rebuilt endpoints': {
+  'principle 5: rebuilt endpoints': {
     ...of(15, 'v1 Endpoints', '/api/v1/namespaces/NS/endpoints', {
       subsets: [{ addresses: [{ ip: '10.1.0.1' }], ports: [{ name: 'web', port: 80, appProtocol: 'http' }] }],
     }),
@@ -220,14 +220,14 @@ const scenarios: Record<string, Scenario & { without: 422 | 'differs' | 'the sam
     },
     without: 'differs',
   },
-  'rule 5: rebuilt load-balancer addresses': {
+  'principle 5: rebuilt load-balancer addresses': {
     ...service(15, { type: 'LoadBalancer', allocateLoadBalancerNodePorts: false, ports: [{ port: 80 }] }),
     status: { loadBalancer: { ingress: ['10.2.0.1', '10.2.0.2'].map((ip) => ({ ip, ipMode: 'Proxy' })) } },
     subresource: 'status',
     edit: (object) => (object.status.loadBalancer.ingress[0] = { ip: '10.2.0.3' }),
     without: 'differs',
   },
-  'rule 6: a made-up emptyDir and hostPort are no edits': {
+  'principle 6: a made-up emptyDir and hostPort are no edits': {
     ...podTemplate(5, {
       hostNetwork: true,
       volumes: [{ name: 'v', ephemeral }],
@@ -240,25 +240,25 @@ const scenarios: Record<string, Scenario & { without: 422 | 'differs' | 'the sam
     edit: newImage,
     without: 'differs',
   },
-  'rule 6: nor is the zero sizeLimit that 1.7 always writes': {
+  'principle 6: nor is the zero sizeLimit that 1.7 always writes': {
     ...podTemplate(7, { volumes: [{ name: 'v', emptyDir: {} }] }),
     decodes: (object) => (podSpecOf(object).volumes[0].emptyDir.sizeLimit = '0'),
     edit: newImage,
     without: 'differs',
   },
-  'rule 7: a chosen probe handler replaces gRPC': {
+  'principle 7: a chosen probe handler replaces gRPC': {
     ...deployment(20, grpcProbe),
     edit: (object) => (firstContainer(object).livenessProbe.tcpSocket = { port: 80 }),
     currentAlso: (object) => delete firstContainer(object).livenessProbe.grpc,
     without: 'differs',
   },
-  'rule 7: a chosen volume source replaces an ephemeral one': {
+  'principle 7: a chosen volume source replaces an ephemeral one': {
     ...podTemplate(15, { ...spread, volumes: [{ name: 'v', ephemeral }] }),
     edit: (object) => (podSpecOf(object).volumes[0].emptyDir = {}),
     currentAlso: (object) => delete podSpecOf(object).volumes[0].ephemeral,
     without: 'differs',
   },
-  'rule 7: the server repairs a load balancer that becomes a plain service': {
+  'principle 7: the server repairs a load balancer that becomes a plain service': {
     ...service(15, {
       type: 'LoadBalancer',
       loadBalancerClass: 'x.io/c',
@@ -268,18 +268,18 @@ const scenarios: Record<string, Scenario & { without: 422 | 'differs' | 'the sam
     edit: (object) => (object.spec.type = 'ClusterIP'),
     without: 'differs',
   },
-  'rule 7: and a service that becomes an external name': {
+  'principle 7: and a service that becomes an external name': {
     ...service(15, { ports: [{ port: 80, appProtocol: 'http' }] }),
     protobuf: true,
     edit: (object) => Object.assign(object.spec, { type: 'ExternalName', externalName: 'example.com', clusterIP: '' }),
     without: 'differs',
   },
-  'rule 7: and one that gives up session affinity': {
+  'principle 7: and one that gives up session affinity': {
     ...service(7, { sessionAffinity: 'ClientIP', ports: [{ port: 80, appProtocol: 'http' }] }),
     edit: (object) => (object.spec.sessionAffinity = 'None'),
     without: 'differs',
   },
-  "rule 8: a stateful set's availableReplicas falls with readyReplicas": {
+  "principle 8: a stateful set's availableReplicas falls with readyReplicas": {
     ...workload(15, 'StatefulSet', {}),
     status: { replicas: 3, readyReplicas: 3, availableReplicas: 3 },
     subresource: 'status',
@@ -288,7 +288,7 @@ const scenarios: Record<string, Scenario & { without: 422 | 'differs' | 'the sam
     currentAlso: (object) => (object.status.availableReplicas = 2),
     without: 'differs',
   },
-  "rule 8: a job's ready falls with active": {
+  "principle 8: a job's ready falls with active": {
     ...of(15, 'batch/v1 Job', '/apis/batch/v1/namespaces/NS/jobs', {
       spec: { parallelism: 3, template: template({ restartPolicy: 'Never' }) },
     }),
@@ -298,19 +298,19 @@ const scenarios: Record<string, Scenario & { without: 422 | 'differs' | 'the sam
     currentAlso: (object) => (object.status.ready = 1),
     without: 'differs',
   },
-  'rule 9: managedFields sent back without fieldsType': {
+  'principle 9: managedFields sent back without fieldsType': {
     ...of(15, 'v1 ConfigMap', '/api/v1/namespaces/NS/configmaps', { data: { a: 'a' } }),
     decodes: withoutFieldsType,
     edit: (object) => (object.data.b = 'b'),
     without: 'the same',
   },
-  'rule 9: the same, in a kind that gained no field': {
+  'principle 9: the same, in a kind that gained no field': {
     ...of(15, 'v1 ServiceAccount', '/api/v1/namespaces/NS/serviceaccounts', { metadata: { labels } }),
     decodes: withoutFieldsType,
     edit: annotate,
     without: 'the same',
   },
-  'rule 9: a 1.20 client does not turn the manager of the status into one of the object': {
+  'principle 9: a 1.20 client does not turn the manager of the status into one of the object': {
     ...workload(20, 'ReplicaSet', {}),
     status: { replicas: 1 },
     edit: scaleUp,
@@ -419,9 +419,9 @@ for (const [name, { without, ...scenario }] of Object.entries(scenarios)) {
 }
 
 // Later servers disregard such entries by themselves.
-test('rule 9: on a 1.18 server, managedFields without fieldsType erase ownership, but not through the proxy', async (t) => {
+test('principle 9: on a 1.18 server, managedFields without fieldsType erase ownership, but not through the proxy', async (t) => {
   const cluster = await ownCluster({ version: '1.18.2', audit: false });
-  const scenario = scenarios['rule 9: managedFields sent back without fieldsType']!;
+  const scenario = scenarios['principle 9: managedFields sent back without fieldsType']!;
   const { current, proxied, direct } = await editThreeWays(cluster, await startProxy(cluster), scenario);
   const owned = ({ object }) => JSON.stringify(object.metadata.managedFields.map((entry) => entry.fieldsV1));
   t.regex(owned(current), /"f:a"/);
@@ -431,7 +431,7 @@ test('rule 9: on a 1.18 server, managedFields without fieldsType erase ownership
 });
 
 // Every other source of a variable is older than the oldest client, and this one is behind a feature gate.
-test('rule 7: a value replaces a valueFrom of an unknown sort', async (t) => {
+test('principle 7: a value replaces a valueFrom of an unknown sort', async (t) => {
   const cluster = await ownCluster({ flags: ['--feature-gates=EnvFiles=true'], audit: false });
   const env = ['A', 'B'].map((name) => ({
     name,
@@ -447,7 +447,7 @@ test('rule 7: a value replaces a valueFrom of an unknown sort', async (t) => {
   t.deepEqual(proxied.object, current.object);
 });
 
-test('rule 5: doubt gets a 422 that names the list, and nothing is written', async (t) => {
+test('principle 5: doubt gets a 422 that names the list, and nothing is written', async (t) => {
   const { cluster, proxy } = await setUp();
   const edit = (object) => (object.spec.ingress[0].ports = [{ port: 22 }]);
   const { proxied } = await editThreeWays(cluster, proxy, { ...policy([{ port: 1000, endPort: 2000 }]), edit });
@@ -455,7 +455,7 @@ test('rule 5: doubt gets a 422 that names the list, and nothing is written', asy
   t.deepEqual(proxied.object.spec.ingress, [{ ports: [{ protocol: 'TCP', port: 1000, endPort: 2000 }] }]);
 });
 
-test('rule 10: numbers beyond 2^53 come through, sent or kept', async (t) => {
+test('principle 10: numbers beyond 2^53 come through, sent or kept', async (t) => {
   const { cluster, proxy } = await setUp();
   const collection = ROUTES.replace('NS', await cluster.namespace());
   const withSpec = (metadata, spec) => JSON.stringify({ ...route('SPEC').stored, metadata }).replace('"SPEC"', spec);

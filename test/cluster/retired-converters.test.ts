@@ -1,5 +1,5 @@
 /** The converters, and the proxy, against servers that serve both versions of a kind and convert by themselves. */
-import type { RetiredKind } from '../../src/rules/retired/table.ts';
+import type { RetiredKind } from '../../src/shims/retired/table.ts';
 import { userAgentOf } from '../support/agents.ts';
 import { ownCluster, succeeded, testNeeding, uniqueName } from '../support/cluster.ts';
 import { startProxy } from '../support/proxy.ts';

@@ -1,7 +1,7 @@
 /** Retired versions through the proxy, on a server that has none of them. */
 import { decodeProtobuf, encodeProtobuf } from '../../src/codec/protobuf/object.ts';
 import { decodeWatchEvent } from '../../src/codec/protobuf/watch.ts';
-import type { RetiredKind } from '../../src/rules/retired/table.ts';
+import type { RetiredKind } from '../../src/shims/retired/table.ts';
 import { userAgentOf } from '../support/agents.ts';
 import {
   JSON_PATCH,

@@ -3,7 +3,7 @@ import test from 'ava';
 import fc from 'fast-check';
 
 import { equal } from '../../src/api/json.ts';
-import { parseApiRequest, pathOf } from '../../src/api/request.ts';
+import { parseRequestInfo, pathOf } from '../../src/api/request.ts';
 import { StatusError } from '../../src/api/status.ts';
 import { stringifyJson } from '../../src/codec/json.ts';
 import { decodeProtobuf, encodeProtobuf, UNKNOWN_FIELDS } from '../../src/codec/protobuf/object.ts';
@@ -153,13 +153,13 @@ test('a path that is read as an address names that same address when it is writt
     JSON.stringify([group, version, namespace, resource, name, subresource]);
   let read = 0;
   const property = fc.property(fc.constantFrom('GET', 'PUT', 'POST', 'PATCH', 'DELETE'), target, (method, path) => {
-    const request = parseApiRequest(method, path);
+    const request = parseRequestInfo(method, path);
     if (request === undefined) return true;
     read++;
     kindAt(request);
     // Under the legacy prefix, a resource that is itself called `watch` has no other path.
     if (request.resource === 'watch') return true;
-    return addressOf(parseApiRequest(method, pathOf(request))) === addressOf(request);
+    return addressOf(parseRequestInfo(method, pathOf(request))) === addressOf(request);
   });
   fc.assert(property, { seed: SEED, numRuns: 5000 });
   t.true(read > 500);

@@ -5,7 +5,7 @@ import { parseJson, stringifyJson } from '../../src/codec/json.ts';
 import { builtInKnowledge, canLose, customKnowledge, knowledgeAt } from '../../src/merge/knowledge.ts';
 import { fieldPath, formatPath, withoutPaths } from '../../src/merge/path.ts';
 import { project, unknownPaths } from '../../src/merge/project.ts';
-import { restore, withoutMadeUpValues } from '../../src/merge/restore.ts';
+import { restore, withoutClientDefaults } from '../../src/merge/restore.ts';
 import { entryOf, TABLES, typeName } from '../../src/merge/tables.ts';
 import { allKinds, kindType, NEWEST_RELEASE, releasesOf } from '../../src/schema/catalog.ts';
 import { deepFreeze, knows, knowsRoute } from './cases.ts';
@@ -37,112 +37,112 @@ const spread = { maxSkew: 1, topologyKey: 'zone', whenUnsatisfiable: 'ScheduleAn
 const template = { metadata: { labels: { app: 'a' } } };
 
 const cases: Record<string, any> = {
-  'rule 1: a known field is as sent, or deleted': {
+  'principle 1: a known field is as sent, or deleted': {
     client: container(15),
     stored: { name: 'a', image: 'x', args: ['1'] },
     sent: { name: 'a', image: 'y' },
     intended: AS_SENT,
     kept: [],
   },
-  'rule 2: an unknown field stays': {
+  'principle 2: an unknown field stays': {
     client: knows(4, 'v1 Node'),
     stored: { spec: { podCIDR: 'a', taints: [{ key: 'k' }] } },
     sent: { spec: { podCIDR: 'a' } },
     intended: AS_STORED,
     kept: ['spec.taints'],
   },
-  'rule 2: so does one that is newer than the schema': {
+  'principle 2: so does one that is newer than the schema': {
     client: knows(33, 'v1 Pod spec.tolerations'),
     stored: [{ key: 'k', future: 1 }],
     sent: [{ key: 'k' }],
     intended: AS_STORED,
     kept: ['[0].future'],
   },
-  'rule 2: and one that was removed before the client': {
+  'principle 2: and one that was removed before the client': {
     client: knows(30, 'v1 Pod metadata'),
     stored: { name: 'a', clusterName: 'c' },
     sent: { name: 'a' },
     intended: AS_STORED,
   },
-  'rule 2: and one whose value the old type cannot hold': {
+  'principle 2: and one whose value the old type cannot hold': {
     client: knowsRoute('spec'),
     stored: { limit: { max: 3 }, note: 'n' },
     sent: {},
     intended: { limit: { max: 3 } },
     kept: ['limit'],
   },
-  'rule 2: and a false that the old type cannot tell from absence': {
+  'principle 2: and a false that the old type cannot tell from absence': {
     client: knows(8, 'extensions/v1beta1 PodSecurityPolicy spec', 15),
     stored: { allowPrivilegeEscalation: false },
     sent: {},
     intended: AS_STORED,
   },
-  'rule 2: empty leftovers stay, but are not reported': {
+  'principle 2: empty leftovers stay, but are not reported': {
     client: knows(15, 'apps/v1 StatefulSet status'),
     stored: { replicas: 0, availableReplicas: 0 },
     sent: { replicas: 0 },
     intended: AS_STORED,
     kept: [],
   },
-  'rule 2: a false behind a pointer is reported': {
+  'principle 2: a false behind a pointer is reported': {
     client: knows(15, 'v1 Pod spec'),
     stored: { hostUsers: false },
     sent: {},
     intended: AS_STORED,
     kept: ['hostUsers'],
   },
-  'rule 3: a sent field is as sent, and a surprise': {
+  'principle 3: a sent field is as sent, and a surprise': {
     client: knows(15, 'v1 Pod spec'),
     stored: { os: { name: 'linux' }, hostUsers: false },
     sent: { os: { name: 'windows' }, hostUsers: null },
     intended: AS_SENT,
     surprises: ['os'],
   },
-  'rule 4: deleting a parent deletes its unknown children': {
+  'principle 4: deleting a parent deletes its unknown children': {
     client: container(15),
     stored: { securityContext: { seccompProfile: { type: 'Unconfined' } } },
     sent: {},
     intended: {},
   },
-  'rule 4: an absent struct that Go cannot leave out is empty': {
+  'principle 4: an absent struct that Go cannot leave out is empty': {
     client: container(15),
     stored: { resources: { limits: { cpu: '1' }, claims: [{ name: 'c' }] } },
     sent: {},
     intended: { resources: { claims: [{ name: 'c' }] } },
     kept: ['resources.claims'],
   },
-  'rule 4: so is a null one': {
+  'principle 4: so is a null one': {
     client: container(15),
     stored: { resources: { claims: [{ name: 'c' }] } },
     sent: { resources: null },
     intended: AS_STORED,
   },
-  'rule 5: items match by key, in the order of the client': {
+  'principle 5: items match by key, in the order of the client': {
     client: knows(25, 'v1 Pod spec.initContainers'),
     stored: [{ name: 'a', restartPolicy: 'Always' }, { name: 'b' }],
     sent: [{ name: 'new', image: 'x' }, { name: 'b' }, { name: 'a', image: 'y' }],
     intended: [{ name: 'new', image: 'x' }, { name: 'b' }, { name: 'a', image: 'y', restartPolicy: 'Always' }],
     kept: ['[2].restartPolicy'],
   },
-  'rule 5: another key is another item': {
+  'principle 5: another key is another item': {
     client: knows(25, 'v1 Pod spec.initContainers'),
     stored: [{ name: 'a', image: 'x', restartPolicy: 'Always' }],
     sent: [{ name: 'b', image: 'y' }],
     intended: AS_SENT,
   },
-  'rule 5: a rename is in doubt': {
+  'principle 5: a rename is in doubt': {
     client: knows(25, 'v1 Pod spec.initContainers'),
     stored: [{ name: 'a', image: 'x', restartPolicy: 'Always' }],
     sent: [{ name: 'b', image: 'x' }],
     intended: REFUSED,
   },
-  'rule 5: a new emptyDir is not the unknown volume renamed': {
+  'principle 5: a new emptyDir is not the unknown volume renamed': {
     client: knows(15, 'v1 Pod spec.volumes'),
     stored: [{ name: 'a', ephemeral: {} }],
     sent: [{ name: 'b', emptyDir: {} }],
     intended: AS_SENT,
   },
-  'rule 5: ports go by port and protocol, TCP by default': {
+  'principle 5: ports go by port and protocol, TCP by default': {
     client: knows(15, 'v1 Service spec.ports', 19),
     stored: [
       { port: 53, protocol: 'UDP', appProtocol: 'u' },
@@ -151,7 +151,7 @@ const cases: Record<string, any> = {
     sent: [{ port: 53 }],
     intended: [{ port: 53, appProtocol: 't' }],
   },
-  'rule 5: an edited key matches by name': {
+  'principle 5: an edited key matches by name': {
     client: servicePorts,
     stored: [
       { name: 'a', port: 1, appProtocol: 'x' },
@@ -160,7 +160,7 @@ const cases: Record<string, any> = {
     sent: [{ name: 'b', port: 3 }],
     intended: [{ name: 'b', port: 3, appProtocol: 'y' }],
   },
-  'rule 5: names decide when a port takes the number of another': {
+  'principle 5: names decide when a port takes the number of another': {
     client: servicePorts,
     stored: [
       { name: 'a', port: 1, appProtocol: 'x' },
@@ -175,7 +175,7 @@ const cases: Record<string, any> = {
       { name: 'b', port: 3, appProtocol: 'y' },
     ],
   },
-  'rule 5: a port whose number and name went to two ports is in doubt': {
+  'principle 5: a port whose number and name went to two ports is in doubt': {
     client: servicePorts,
     stored: [{ name: 'a', port: 1, appProtocol: 'x' }],
     sent: [
@@ -184,7 +184,7 @@ const cases: Record<string, any> = {
     ],
     intended: REFUSED,
   },
-  'rule 5: so is one with the number of one port and the name of another': {
+  'principle 5: so is one with the number of one port and the name of another': {
     client: servicePorts,
     stored: [
       { name: 'a', port: 1, appProtocol: 'x' },
@@ -193,7 +193,7 @@ const cases: Record<string, any> = {
     sent: [{ name: 'b', port: 1 }],
     intended: REFUSED,
   },
-  'rule 5: a port that is only renamed is the same port': {
+  'principle 5: a port that is only renamed is the same port': {
     client: servicePorts,
     stored: [
       { name: 'a', port: 1, appProtocol: 'x' },
@@ -208,49 +208,49 @@ const cases: Record<string, any> = {
       { name: 'b', port: 3 },
     ],
   },
-  'rule 5: a setting that is part of the key can be edited': {
+  'principle 5: a setting that is part of the key can be edited': {
     client: constraints,
     stored: [{ ...spread, matchLabelKeys: ['k'] }],
     sent: [{ ...spread, whenUnsatisfiable: 'DoNotSchedule' }],
     intended: [{ ...spread, whenUnsatisfiable: 'DoNotSchedule', matchLabelKeys: ['k'] }],
   },
-  'rule 5: an item with no name that differs only in its key is in doubt': {
+  'principle 5: an item with no name that differs only in its key is in doubt': {
     client: knowsRoute('spec.listeners'),
     stored: [{ port: 1, mode: 'a', timeout: '1s' }],
     sent: [{ port: 2, mode: 'a' }],
     intended: REFUSED,
   },
-  'rule 5: a condition of another type is new': {
+  'principle 5: a condition of another type is new': {
     client: knows(15, 'v1 Pod status.conditions'),
     stored: [{ type: 'A', status: 'True', observedGeneration: 1 }],
     sent: [{ type: 'B', status: 'True' }],
     intended: AS_SENT,
   },
-  'rule 5: an Ingress path with another backend is the same path': {
+  'principle 5: an Ingress path with another backend is the same path': {
     client: ingressRules,
     stored: [rule('h', served('/', 'a', 80, 'Prefix'))],
     sent: [rule('h', served('/', 'b', 81))],
     intended: [rule('h', served('/', 'b', 81, 'Prefix'))],
   },
-  'rule 5: path types stay with their paths when backends are swapped': {
+  'principle 5: path types stay with their paths when backends are swapped': {
     client: ingressRules,
     stored: [rule('h', served('/a', 'a', 80, 'Exact'), served('/b', 'b', 81, 'Prefix'))],
     sent: [rule('h', served('/a', 'b', 81), served('/b', 'a', 80))],
     intended: [rule('h', served('/a', 'b', 81, 'Exact'), served('/b', 'a', 80, 'Prefix'))],
   },
-  'rule 5: and with their hosts': {
+  'principle 5: and with their hosts': {
     client: ingressRules,
     stored: [rule('g', served('/', 'a', 80, 'Exact')), rule('h', served('/', 'b', 81, 'Prefix'))],
     sent: [rule('g', served('/', 'b', 81)), rule('h', served('/', 'a', 80))],
     intended: [rule('g', served('/', 'b', 81, 'Exact')), rule('h', served('/', 'a', 80, 'Prefix'))],
   },
-  'rule 5: a path can be edited too': {
+  'principle 5: a path can be edited too': {
     client: ingressRules,
     stored: [rule('h', served('/a', 'a', 80, 'Prefix'))],
     sent: [rule('h', served('/b', 'a', 80))],
     intended: [rule('h', served('/b', 'a', 80, 'Prefix'))],
   },
-  'rule 5: rules that get other peers keep their port ranges': {
+  'principle 5: rules that get other peers keep their port ranges': {
     client: policyRules,
     stored: [
       { from: peers('a'), ports: [{ port: 1, endPort: 5 }] },
@@ -265,19 +265,19 @@ const cases: Record<string, any> = {
       { from: peers('d'), ports: [{ port: 1, endPort: 5 }, { port: 22 }] },
     ],
   },
-  'rule 5: an item that only lost values is the same item': {
+  'principle 5: an item that only lost values is the same item': {
     client: policyRules,
     stored: [{ ports: [{ port: 1, endPort: 5 }, { port: 80 }, { port: 81 }] }],
     sent: [{ ports: [{ port: 1 }] }],
     intended: [{ ports: [{ port: 1, endPort: 5 }] }],
   },
-  'rule 5: the only port needs no name': {
+  'principle 5: the only port needs no name': {
     client: servicePorts,
     stored: [{ port: 1, appProtocol: 'x' }],
     sent: [{ port: 2 }],
     intended: [{ port: 2, appProtocol: 'x' }],
   },
-  'rule 5: two mounts of one volume, both moved, are in doubt': {
+  'principle 5: two mounts of one volume, both moved, are in doubt': {
     client: knows(13, 'v1 Pod spec.containers.0.volumeMounts'),
     stored: [
       { name: 'v', mountPath: '/a', subPathExpr: 'a' },
@@ -289,7 +289,7 @@ const cases: Record<string, any> = {
     ],
     intended: REFUSED,
   },
-  'rule 5: keys can repeat': {
+  'principle 5: keys can repeat': {
     client: knows(15, 'v1 Pod spec.containers.0.env'),
     stored: [
       { name: 'A', value: '1' },
@@ -304,7 +304,7 @@ const cases: Record<string, any> = {
       { name: 'A', value: '2' },
     ],
   },
-  'rule 5: unique names serve as keys': {
+  'principle 5: unique names serve as keys': {
     client: knowsRoute('spec.http'),
     stored: [
       { name: 'a', prefix: '/a', ...retries(1) },
@@ -319,7 +319,7 @@ const cases: Record<string, any> = {
       { name: 'a', prefix: '/z', ...retries(1) },
     ],
   },
-  "rule 5: a CRD's list keys are used": {
+  "principle 5: a CRD's list keys are used": {
     client: knowsRoute('spec.listeners'),
     stored: [
       { port: 1, mode: 'a', timeout: '1s' },
@@ -328,7 +328,7 @@ const cases: Record<string, any> = {
     sent: [{ port: 1, mode: 'b' }],
     intended: [{ port: 1, mode: 'b', timeout: '1s' }],
   },
-  'rule 5: with no key, equal items match wherever they are': {
+  'principle 5: with no key, equal items match wherever they are': {
     client: policyPorts,
     stored: [
       { port: 1, protocol: 'TCP', endPort: 5 },
@@ -337,7 +337,7 @@ const cases: Record<string, any> = {
     sent: [{ port: 7 }, { port: 3 }, { port: 1 }],
     intended: [{ port: 7, endPort: 9 }, { port: 3 }, { port: 1, endPort: 5 }],
   },
-  'rule 5: equality sees through the spellings of typed clients': {
+  'principle 5: equality sees through the spellings of typed clients': {
     client: knows(15, 'apps/v1 StatefulSet spec.volumeClaimTemplates'),
     stored: ['1Gi', '500M'].map((storage) => ({
       metadata: { deletionTimestamp: '2020-01-01T00:00:00Z' },
@@ -357,7 +357,7 @@ const cases: Record<string, any> = {
       status: {},
     })),
   },
-  'rule 5: an edited item matches the one that it resembles': {
+  'principle 5: an edited item matches the one that it resembles': {
     client: knowsRoute('spec.http'),
     stored: [
       { route: [to('a', 1)], ...retries(1) },
@@ -369,37 +369,37 @@ const cases: Record<string, any> = {
       { route: [to('a', 6)], ...retries(1) },
     ],
   },
-  'rule 5: swapped weights stay with their hosts': {
+  'principle 5: swapped weights stay with their hosts': {
     client: knowsRoute('spec.http.0.route'),
     stored: [to('a', 90, { headers: 'x' }), to('b', 10)],
     sent: [to('a', 10), to('b', 90)],
     intended: [to('a', 10, { headers: 'x' }), to('b', 90)],
   },
-  'rule 5: a deleted item and an unrelated new one are in doubt': {
+  'principle 5: a deleted item and an unrelated new one are in doubt': {
     client: policyPorts,
     stored: [{ protocol: 'UDP', port: 8000, endPort: 9000 }],
     sent: [{ protocol: 'UDP', port: 22 }],
     intended: REFUSED,
   },
-  'rule 5: a toleration with another key is not an edit': {
+  'principle 5: a toleration with another key is not an edit': {
     client: knows(33, 'v1 Pod spec.tolerations'),
     stored: [{ key: 'a', value: 'v', effect: 'NoSchedule', future: 1 }],
     sent: [{ key: 'b', value: 'v', effect: 'NoSchedule' }],
     intended: REFUSED,
   },
-  'rule 5: doubt with nothing at stake is no refusal': {
+  'principle 5: doubt with nothing at stake is no refusal': {
     client: policyPorts,
     stored: [{ port: 1, endPort: 5 }, { port: 80 }],
     sent: [{ port: 1 }, { port: 22 }],
     intended: [{ port: 1, endPort: 5 }, { port: 22 }],
   },
-  'rule 5: a value that the server fills in is not at stake': {
+  'principle 5: a value that the server fills in is not at stake': {
     client: knows(15, 'networking.k8s.io/v1beta1 Ingress spec.rules.0.http.paths', 21),
     stored: [{ path: '/a', pathType: 'ImplementationSpecific' }],
     sent: [{ path: '/b' }],
     intended: AS_SENT,
   },
-  'rule 5: there is no doubt when all candidates hold the same': {
+  'principle 5: there is no doubt when all candidates hold the same': {
     client: knowsRoute('spec.http'),
     stored: [
       { prefix: '/a', ...retries(3) },
@@ -411,19 +411,19 @@ const cases: Record<string, any> = {
       { prefix: '/d', ...retries(3) },
     ],
   },
-  'rule 5: nothing is at stake when the client sends the field itself': {
+  'principle 5: nothing is at stake when the client sends the field itself': {
     client: policyRules,
     stored: [{ ports: [{ port: 1, endPort: 5 }] }],
     sent: [{ ports: [{ port: 7, endPort: 9 }] }],
     intended: AS_SENT,
   },
-  'rule 5: nor when an edit would displace the field too': {
+  'principle 5: nor when an edit would displace the field too': {
     client: sources,
     stored: [bundle('a')],
     sent: [{ secret: { name: 's' } }],
     intended: AS_SENT,
   },
-  'rule 5: unknown fields that are sent tell twins apart': {
+  'principle 5: unknown fields that are sent tell twins apart': {
     client: policyPorts,
     stored: [
       { port: 1, endPort: 5, future: 1 },
@@ -435,7 +435,7 @@ const cases: Record<string, any> = {
     ],
     intended: AS_SENT,
   },
-  'rule 5: a plain deletion is no doubt': {
+  'principle 5: a plain deletion is no doubt': {
     client: policyPorts,
     stored: [
       { port: 1, endPort: 5 },
@@ -444,25 +444,25 @@ const cases: Record<string, any> = {
     sent: [{ port: 7 }],
     intended: [{ port: 7, endPort: 9 }],
   },
-  'rule 5: items that look empty keep their order': {
+  'principle 5: items that look empty keep their order': {
     client: sources,
     stored: [bundle('a'), bundle('b')],
     sent: [{}, { secret: { name: 's' } }, {}],
     intended: [bundle('a'), { secret: { name: 's' } }, bundle('b')],
   },
-  'rule 5: deleting one of two that look the same is in doubt': {
+  'principle 5: deleting one of two that look the same is in doubt': {
     client: sources,
     stored: [bundle('a'), bundle('b')],
     sent: [{}],
     intended: REFUSED,
   },
-  'rule 5: an empty selector is not an empty item': {
+  'principle 5: an empty selector is not an empty item': {
     client: knows(7, 'networking.k8s.io/v1 NetworkPolicy spec.ingress.0.from'),
     stored: [{ ipBlock: { cidr: '10.0.0.0/8' } }, { podSelector: {} }],
     sent: [{ podSelector: {} }, {}],
     intended: [{ podSelector: {} }, { ipBlock: { cidr: '10.0.0.0/8' } }],
   },
-  'rule 5: in a rebuilt list an unmatched item is new': {
+  'principle 5: in a rebuilt list an unmatched item is new': {
     client: knows(15, 'v1 Service status.loadBalancer.ingress'),
     stored: [
       { ip: 'a', ipMode: 'Proxy' },
@@ -471,7 +471,7 @@ const cases: Record<string, any> = {
     sent: [{ ip: 'b' }, { ip: 'c' }],
     intended: [{ ip: 'b', ipMode: 'Proxy' }, { ip: 'c' }],
   },
-  'rule 5: endpoints keep their protocols when every address and the set of ports change': {
+  'principle 5: endpoints keep their protocols when every address and the set of ports change': {
     client: knows(15, 'v1 Endpoints subsets'),
     stored: [{ addresses: [{ ip: 'a' }], ports: [{ name: 'web', port: 1, appProtocol: 'h2c' }] }],
     sent: [
@@ -493,25 +493,25 @@ const cases: Record<string, any> = {
       },
     ],
   },
-  'rule 5: the values of a map are restored by their keys': {
+  'principle 5: the values of a map are restored by their keys': {
     client: knowsRoute('spec.backends'),
     stored: { a: { host: 'a', timeout: '1s' }, b: { timeout: '2s' } },
     sent: { a: { host: 'z' } },
     intended: { a: { host: 'z', timeout: '1s' } },
   },
-  'rule 6: externalID': {
+  'principle 6: externalID': {
     client: knows(4, 'v1 Node'),
     stored: { metadata: { name: 'n' }, spec: {} },
     sent: { metadata: { name: 'n' }, spec: { externalID: 'n' } },
     intended: AS_STORED,
   },
-  'rule 6: an externalID of its own is an edit': {
+  'principle 6: an externalID of its own is an edit': {
     client: knows(4, 'v1 Node'),
     stored: { metadata: { name: 'n' }, spec: {} },
     sent: { metadata: { name: 'n' }, spec: { externalID: 'i-1' } },
     intended: AS_SENT,
   },
-  'rule 6: emptyDir in place of an unknown source, and only there': {
+  'principle 6: emptyDir in place of an unknown source, and only there': {
     client: knows(5, 'v1 Pod spec.volumes'),
     stored: [
       { name: 'a', csi: { driver: 'd' } },
@@ -526,121 +526,121 @@ const cases: Record<string, any> = {
       { name: 'd', emptyDir: {} },
     ],
   },
-  'rule 6: hostPort on the host network': {
+  'principle 6: hostPort on the host network': {
     client: knows(5, 'v1 PodTemplate template.spec'),
     stored: { hostNetwork: true, containers: [{ name: 'a', ports: [{ containerPort: 80 }] }] },
     sent: { hostNetwork: true, containers: [{ name: 'a', ports: [{ containerPort: 80, hostPort: 80 }] }] },
     intended: AS_STORED,
   },
-  'rule 6: hostPort elsewhere is an edit': {
+  'principle 6: hostPort elsewhere is an edit': {
     client: knows(5, 'v1 PodTemplate template.spec'),
     stored: { containers: [{ name: 'a', ports: [{ containerPort: 80 }] }] },
     sent: { containers: [{ name: 'a', ports: [{ containerPort: 80, hostPort: 80 }] }] },
     intended: AS_SENT,
   },
-  'rule 6: labels copied from the template': {
+  'principle 6: labels copied from the template': {
     client: knows(5, 'extensions/v1beta1 Deployment', 15),
     stored: { metadata: {}, spec: { template } },
     sent: { metadata: { labels: { app: 'a', own: 'o' } }, spec: { template } },
     intended: { metadata: { labels: { own: 'o' } }, spec: { template } },
   },
-  'rule 6: a zero that the old type has to write': {
+  'principle 6: a zero that the old type has to write': {
     client: knows(7, 'v1 Pod spec.volumes.0'),
     stored: { emptyDir: {} },
     sent: { emptyDir: { sizeLimit: '0' } },
     intended: AS_STORED,
   },
-  'rule 6: such a zero displaces nothing': {
+  'principle 6: such a zero displaces nothing': {
     client: knows(6, 'policy/v1beta1 PodDisruptionBudget spec', 21),
     stored: { maxUnavailable: 1 },
     sent: { minAvailable: 0 },
     intended: AS_STORED,
   },
-  'rule 7: with no member sent, the unknown one stays': {
+  'principle 7: with no member sent, the unknown one stays': {
     client: knows(20, 'v1 Pod spec.containers.0.livenessProbe'),
     stored: { grpc: { port: 1 } },
     sent: { periodSeconds: 5 },
     intended: { periodSeconds: 5, grpc: { port: 1 } },
   },
-  'rule 7: a chosen member replaces it, and nothing else': {
+  'principle 7: a chosen member replaces it, and nothing else': {
     client: knows(20, 'v1 Pod spec.containers.0.livenessProbe'),
     stored: { grpc: { port: 1 }, terminationGracePeriodSeconds: 5 },
     sent: { exec: {} },
     intended: { exec: {}, terminationGracePeriodSeconds: 5 },
   },
-  'rule 7: a 1.6 client means its emptyDir': {
+  'principle 7: a 1.6 client means its emptyDir': {
     client: knows(6, 'v1 Pod spec.volumes.0'),
     stored: { csi: { driver: 'd' } },
     sent: { emptyDir: {} },
     intended: AS_SENT,
   },
-  'rule 7: a member newer than the schema is replaced too': {
+  'principle 7: a member newer than the schema is replaced too': {
     client: knows(30, 'v1 Pod spec.volumes.0', 99),
     stored: { futureSource: { a: 1 }, futureFlag: true },
     sent: { emptyDir: {} },
     intended: { emptyDir: {}, futureFlag: true },
   },
-  'rule 7: a new struct beside a member is not a member': {
+  'principle 7: a new struct beside a member is not a member': {
     client: knows(30, 'v1 Pod spec.volumes.0', 99),
     stored: { secret: {}, futurePolicy: { a: 1 } },
     sent: { emptyDir: {} },
     intended: { emptyDir: {}, futurePolicy: { a: 1 } },
   },
-  'rule 7: a value replaces a valueFrom that the client sees as empty': {
+  'principle 7: a value replaces a valueFrom that the client sees as empty': {
     client: knows(15, 'v1 Pod spec.containers.0.env.0'),
     stored: { valueFrom: fileRef },
     sent: { value: 'v', valueFrom: {} },
     intended: { value: 'v' },
   },
-  'rule 7: subPath replaces subPathExpr': {
+  'principle 7: subPath replaces subPathExpr': {
     client: knows(13, 'v1 Pod spec.containers.0.volumeMounts.0'),
     stored: { subPathExpr: 'e' },
     sent: { subPath: 'p' },
     intended: AS_SENT,
   },
-  'rule 7: a selector replaces an ipBlock': {
+  'principle 7: a selector replaces an ipBlock': {
     client: knows(7, 'networking.k8s.io/v1 NetworkPolicy spec.ingress.0.from.0'),
     stored: { ipBlock: { cidr: 'c' } },
     sent: { podSelector: {} },
     intended: AS_SENT,
   },
-  'rule 7: a changed discriminator drops the member that it named': {
+  'principle 7: a changed discriminator drops the member that it named': {
     client: knows(22, 'flowcontrol.apiserver.k8s.io/v1beta1 PriorityLevelConfiguration spec', 28),
     stored: { type: 'Exempt', exempt: { lendablePercent: 1 } },
     sent: { type: 'Limited' },
     intended: AS_SENT,
   },
-  'rule 7: what depends on the type of a Service is left to the server': {
+  'principle 7: what depends on the type of a Service is left to the server': {
     client: knows(15, 'v1 Service spec'),
     stored: { type: 'ClusterIP', clusterIPs: ['a'] },
     sent: { type: 'NodePort' },
     intended: { type: 'NodePort', clusterIPs: ['a'] },
   },
-  'rule 8: availableReplicas falls with readyReplicas': {
+  'principle 8: availableReplicas falls with readyReplicas': {
     client: knows(15, 'apps/v1 StatefulSet status'),
     stored: { replicas: 3, readyReplicas: 3, availableReplicas: 3 },
     sent: { replicas: 3, readyReplicas: 1 },
     intended: { replicas: 3, readyReplicas: 1, availableReplicas: 1 },
   },
-  'rule 8: ready falls to nothing with active': {
+  'principle 8: ready falls to nothing with active': {
     client: knows(15, 'batch/v1 Job status'),
     stored: { active: 2, ready: 2, terminating: 1 },
     sent: { succeeded: 2 },
     intended: { succeeded: 2, ready: 0 },
   },
-  'rule 8: readyReplicas rises with availableReplicas': {
+  'principle 8: readyReplicas rises with availableReplicas': {
     client: knows(5, 'extensions/v1beta1 Deployment status', 15),
     stored: { replicas: 3, readyReplicas: 1 },
     sent: { replicas: 3, availableReplicas: 2 },
     intended: { replicas: 3, availableReplicas: 2, readyReplicas: 2 },
   },
-  'rule 8: a source in another spelling has not changed': {
+  'principle 8: a source in another spelling has not changed': {
     client: knows(15, 'v1 Pod status.containerStatuses.0'),
     stored: { state: { running: { startedAt: '2020-01-01T00:00:00Z' } }, started: true },
     sent: { state: { running: { startedAt: '2020-01-01T00:00:00+00:00' } } },
     intended: { state: { running: { startedAt: '2020-01-01T00:00:00+00:00' } }, started: true },
   },
-  'rule 9: managedFields stays as stored': {
+  'principle 9: managedFields stays as stored': {
     client: knows(15, 'v1 Pod metadata'),
     stored: { managedFields: managers },
     sent: { managedFields: [{ manager: 'm' }] },
@@ -648,20 +648,20 @@ const cases: Record<string, any> = {
     kept: [],
     surprises: [],
   },
-  'rule 9: also for a client that never had it': {
+  'principle 9: also for a client that never had it': {
     client: knows(4, 'v1 Pod metadata'),
     stored: { managedFields: managers },
     sent: {},
     intended: AS_STORED,
     kept: [],
   },
-  'rule 9: a later client loses no subresource': {
+  'principle 9: a later client loses no subresource': {
     client: knows(20, 'v1 Pod metadata.managedFields'),
     stored: [{ ...managers[0], fieldsV1: { 'f:status': {} }, subresource: 'status' }, managers[0]],
     sent: [{ ...managers[0], fieldsV1: { 'f:status': {} } }, managers[0]],
     intended: AS_STORED,
   },
-  'rule 10: a null in a custom resource is a value': {
+  'principle 10: a null in a custom resource is a value': {
     client: knowsRoute('spec'),
     stored: { note: 'n', timeout: null },
     sent: { note: null },
@@ -742,7 +742,7 @@ for (const [name, { client, stored, sent, intended, kept, surprises, subresource
   });
 }
 
-test('rule 10: exact numbers and awkward keys come through, sent or kept', (t) => {
+test('principle 10: exact numbers and awkward keys come through, sent or kept', (t) => {
   const stored = parseJson('{"ratio":1.0,"budget":9007199254740993,"__proto__":{"a":1},"constructor":1e2}');
   const sent = parseJson('{"ratio":1.50,"limit":9007199254740995,"backends":{"__proto__":{"host":"h"}}}');
   t.is(
@@ -789,9 +789,9 @@ for (const [name, [client, known, unknown]] of Object.entries(longLists)) {
 
 test('a new Node loses only a made-up externalID', (t) => {
   const node = (spec) => ({ metadata: { name: 'n' }, spec });
-  t.deepEqual(withoutMadeUpValues(node({ externalID: 'n' }), knows(4, 'v1 Node')), node({}));
-  t.deepEqual(withoutMadeUpValues(node({ externalID: 'i-1' }), knows(4, 'v1 Node')), node({ externalID: 'i-1' }));
-  t.deepEqual(withoutMadeUpValues(node({ externalID: 'n' }), knows(9, 'v1 Node')), node({ externalID: 'n' }));
+  t.deepEqual(withoutClientDefaults(node({ externalID: 'n' }), knows(4, 'v1 Node')), node({}));
+  t.deepEqual(withoutClientDefaults(node({ externalID: 'i-1' }), knows(4, 'v1 Node')), node({ externalID: 'i-1' }));
+  t.deepEqual(withoutClientDefaults(node({ externalID: 'n' }), knows(9, 'v1 Node')), node({ externalID: 'n' }));
 });
 
 test('canLose is true where the kind gained a field', (t) => {
@@ -835,12 +835,16 @@ test('every type and field in config/restore.json is in the schema', (t) => {
     ...(entryOf(TABLES.rebuiltLists, type) ?? []),
     ...(entryOf(TABLES.exclusive, type) ?? []),
     ...[entryOf(TABLES.subjects, type) ?? []].flat(),
-    ...[entryOf(TABLES.madeUp, type)].flatMap((entry) => (entry ? [entry.path, entry.from ?? entry.path] : [])),
+    ...[entryOf(TABLES.clientDefaults, type)].flatMap((entry) => (entry ? [entry.path, entry.from ?? entry.path] : [])),
     ...Object.entries(entryOf(TABLES.derived, type) ?? {}).flatMap(([key, how]) => [key, ...Object.values(how).flat()]),
   ];
-  const tabled = [TABLES.rebuiltLists, TABLES.subjects, TABLES.exclusive, TABLES.madeUp, TABLES.derived].flatMap(
-    Object.keys,
-  );
+  const tabled = [
+    TABLES.rebuiltLists,
+    TABLES.subjects,
+    TABLES.exclusive,
+    TABLES.clientDefaults,
+    TABLES.derived,
+  ].flatMap(Object.keys);
   t.deepEqual(
     tabled.flatMap((type) => named(type).filter((path) => !fields.get(type)?.has(path.split('.')[0]!))),
     [],

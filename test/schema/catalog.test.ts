@@ -1,6 +1,6 @@
 import test from 'ava';
 
-import { parseApiRequest } from '../../src/api/request.ts';
+import { parseRequestInfo } from '../../src/api/request.ts';
 import {
   allKinds,
   kindAt,
@@ -116,7 +116,7 @@ test('an unknown subresource holds no built-in kind', (t) => {
 
 for (const [path, expected] of Object.entries(paths)) {
   test(`${path} holds ${expected ?? 'no built-in kind'}`, (t) => {
-    const found = kindAt(parseApiRequest('GET', path));
+    const found = kindAt(parseRequestInfo('GET', path));
     t.is(found && `${found.apiVersion} ${found.kind}`, expected);
   });
 }

@@ -1,7 +1,7 @@
 /** Objects of every translated kind, as an old client would write them, and as only a current one could. */
-import { RETIRED_KINDS, splitApiVersion } from '../../src/rules/retired/table.ts';
-import type { RetiredKind } from '../../src/rules/retired/table.ts';
-import { translationOf } from '../../src/rules/retired/translate.ts';
+import { RETIRED_KINDS, splitApiVersion } from '../../src/shims/retired/table.ts';
+import type { RetiredKind } from '../../src/shims/retired/table.ts';
+import { conversionOf } from '../../src/shims/retired/convert.ts';
 
 export const TRANSLATED = RETIRED_KINDS.filter(({ refusal }) => refusal === undefined);
 
@@ -11,7 +11,7 @@ export function retiredKind(apiVersion: string, kind: string) {
 
 export function translationFor(retired: RetiredKind, subresource?: string, release = retired.last) {
   const address = { ...splitApiVersion(retired.apiVersion), resource: retired.resource, subresource };
-  return translationOf(retired, retired.successor!, address, release);
+  return conversionOf(retired, retired.successor!, address, release);
 }
 
 /** Reviews are answered and not stored. */

@@ -108,7 +108,7 @@ for (const protocol of PROTOCOLS) {
 
 test('1,000 watches share 10 connections, and dropping them leaves none open', async (t) => {
   const mock = await startMock(t, { handle: quiet });
-  const { upstream } = await startFront(t, mock, { timing: { idleTimeout: 1000, patience: 60_000 } });
+  const { upstream } = await startFront(t, mock, { timing: { idleTimeout: 1000, timeout: 60_000 } });
   const watch = () => upstream.send({ method: 'GET', target: WATCH, headers: {}, identity: ANONYMOUS });
   const watches = await Promise.all(Array.from({ length: 1000 }, watch));
   t.is(mock.open(), 1000);

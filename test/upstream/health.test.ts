@@ -10,7 +10,7 @@ import { eventually } from '../support/wait.ts';
 const PODS = '/api/v1/pods';
 const WATCH = `${PODS}?watch=1`;
 const OFTEN = { probeInterval: 50, recheckInterval: 20 };
-const IMPATIENT = { ...OFTEN, patience: 2000 };
+const IMPATIENT = { ...OFTEN, timeout: 2000 };
 const NEVER = { probeInterval: 3_600_000, recheckInterval: 3_600_000 };
 
 async function behindNetwork(t, protocol: 'h2' | 'https') {
@@ -22,7 +22,7 @@ async function behindNetwork(t, protocol: 'h2' | 'https') {
 }
 
 test('by default a stall is noticed within 45 s', (t) => {
-  t.true(DEFAULT_TIMING.probeInterval + 3 * DEFAULT_TIMING.patience < 45_000);
+  t.true(DEFAULT_TIMING.probeInterval + 3 * DEFAULT_TIMING.timeout < 45_000);
 });
 
 test('a server that is down, from the start too, gives 503 and is used again as soon as it is back', async (t) => {

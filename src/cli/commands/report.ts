@@ -5,7 +5,7 @@ import { json } from 'node:stream/consumers';
 import { messageOf } from '../../api/status.ts';
 import { printable } from '../../config/input-error.ts';
 import { parsePlainAddress, urlOf } from '../../server/address.ts';
-import type { ClientReport, ClientsReport } from '../../server/admin/ledger.ts';
+import type { ClientReport, ClientsReport } from '../../server/admin/client-stats.ts';
 import type { CommandLine } from '../flags.ts';
 
 /** Prints the `/clients` of a running proxy. */

@@ -4,11 +4,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
 import type { Logger } from 'pino';
 
-import type { ApiRequest } from '../../api/request.ts';
+import type { RequestInfo } from '../../api/request.ts';
 import { StatusError } from '../../api/status.ts';
-import type { NamespaceSelectors } from '../../rules/placement/daemon-sets.ts';
-import type { NodeSelectorPolicy } from '../../rules/placement/policy.ts';
-import { formatNodeSelector, type NodeSelector } from '../../rules/placement/selector.ts';
+import type { NamespaceSelectors } from '../../shims/placement/daemon-sets.ts';
+import type { NodeSelectorPolicy } from '../../shims/placement/policy.ts';
+import { formatNodeSelector, type NodeSelector } from '../../shims/placement/selector.ts';
 import type { Identity, Upstream } from '../../upstream/upstream.ts';
 import { identityKey } from '../call.ts';
 import { NamespaceWatch } from './namespaces.ts';
@@ -68,7 +68,7 @@ export class DaemonSetPlacement implements NamespaceSelectors {
   }
 
   /** Holds a request of the controller's until it can be answered consistently. Throws a 410 if it must list first. */
-  async admit(request: ApiRequest, identity: Identity, response: ServerResponse): Promise<void> {
+  async admit(request: RequestInfo, identity: Identity, response: ServerResponse): Promise<void> {
     this.#followPolicy();
     const isInformer = request.verb === 'list' || request.verb === 'watch';
     if (this.enabled) {
@@ -142,7 +142,7 @@ export class DaemonSetPlacement implements NamespaceSelectors {
     this.#owingRevisions.delete(caller);
   }
 
-  #settleRevisions(caller: string, request: ApiRequest, response: ServerResponse): void {
+  #settleRevisions(caller: string, request: RequestInfo, response: ServerResponse): void {
     const settle = (): void => void setTimeout(() => this.#owingRevisions.delete(caller), REVISIONS_SETTLE_MS).unref();
     if (request.verb === 'watch') settle();
     else response.once('close', settle);
@@ -150,12 +150,12 @@ export class DaemonSetPlacement implements NamespaceSelectors {
 }
 
 /** A watch from no version, or one that asks for initial events, begins with every object. */
-function resumesWatch({ verb, query }: ApiRequest): boolean {
+function resumesWatch({ verb, query }: RequestInfo): boolean {
   const options = new URLSearchParams(query);
   const from = options.get('resourceVersion') ?? '';
   return verb === 'watch' && from !== '' && from !== '0' && options.get('sendInitialEvents') !== 'true';
 }
 
-function startsListing(request: ApiRequest): boolean {
+function startsListing(request: RequestInfo): boolean {
   return !resumesWatch(request) && !new URLSearchParams(request.query).get('continue');
 }

@@ -7,8 +7,8 @@ import { isObject, type Json, listAt, objectAt, stringAt } from '../../api/json.
 import { messageOf } from '../../api/status.ts';
 import { parseJson } from '../../codec/json.ts';
 import { jsonFrames } from '../../codec/watch-frames.ts';
-import { annotatedSelector } from '../../rules/placement/policy.ts';
-import type { NodeSelector } from '../../rules/placement/selector.ts';
+import { annotatedSelector } from '../../shims/placement/policy.ts';
+import type { NodeSelector } from '../../shims/placement/selector.ts';
 import type { Identity, Upstream, UpstreamResponse } from '../../upstream/upstream.ts';
 import { ask, succeeded } from '../answer.ts';
 import { readWhole } from '../body.ts';

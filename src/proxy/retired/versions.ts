@@ -3,15 +3,15 @@ import type { IncomingHttpHeaders } from 'node:http';
 import type { Logger } from 'pino';
 
 import type { JsonObject } from '../../api/json.ts';
-import { type ApiRequest, apiVersionOf } from '../../api/request.ts';
+import { type RequestInfo, apiVersionOf } from '../../api/request.ts';
 import type { Client } from '../../client/client.ts';
 import { stringifyJson } from '../../codec/json.ts';
-import { entriesFor, kindsUnder, type Offer, parseDiscoveryPath, withOffers } from '../../rules/retired/discovery.ts';
-import { ownerReferences } from '../../rules/retired/owners.ts';
-import { type RetiredKind, retiredResource, wasServedIn } from '../../rules/retired/table.ts';
-import { refusalOf, translationOf } from '../../rules/retired/translate.ts';
-import type { Rule } from '../../rules/rule.ts';
-import type { Translation } from '../../rules/translation.ts';
+import { entriesFor, kindsUnder, type Offer, parseDiscoveryPath, withOffers } from '../../shims/retired/discovery.ts';
+import { ownerReferences } from '../../shims/retired/owners.ts';
+import { type RetiredKind, retiredResource, wasServedIn } from '../../shims/retired/table.ts';
+import { refusalOf, conversionOf } from '../../shims/retired/convert.ts';
+import type { Shim } from '../../shims/shim.ts';
+import type { Conversion } from '../../shims/conversion.ts';
 import type { Identity, Upstream, UpstreamRequest } from '../../upstream/upstream.ts';
 import { type Lookup, lookUp, ServedResources } from './served.ts';
 
@@ -24,7 +24,7 @@ export interface DiscoveryAnswer {
 /** Decides, from the table and from what the server says it serves, which requests of old clients are translated. */
 export class RetiredVersions {
   /** Translates references to retired kinds, in objects of any kind. */
-  readonly rule: Rule = ownerReferences;
+  readonly rule: Shim = ownerReferences;
 
   readonly #upstream: Upstream;
   readonly #logger: Logger;
@@ -38,7 +38,7 @@ export class RetiredVersions {
   }
 
   /** Whether the request is for a version that the client's release had and some servers do not. */
-  concerns(request: ApiRequest, client: Client): boolean {
+  concerns(request: RequestInfo, client: Client): boolean {
     return retiredKindOf(request, client) !== undefined;
   }
 
@@ -46,14 +46,14 @@ export class RetiredVersions {
    * Nothing if the request should go to the server as it is: the version is still served, its successor is not, or the
    * caller may not ask. Throws a StatusError for what has no faithful translation.
    */
-  async translate(request: ApiRequest, client: Client, identity: Identity): Promise<Translation | undefined> {
+  async translate(request: RequestInfo, client: Client, identity: Identity): Promise<Conversion | undefined> {
     const retired = retiredKindOf(request, client);
     if (retired === undefined || client.release === undefined) return undefined;
     const entries = await this.#standIn(retired, (apiVersion) => this.#served.of(apiVersion, identity));
     if (entries === undefined) return undefined;
     if (retired.successor !== undefined && entries.length > 0) {
       this.#announce(retired, client);
-      return translationOf(retired, retired.successor, request, client.release);
+      return conversionOf(retired, retired.successor, request, client.release);
     }
     if (retired.refusal !== undefined) throw refusalOf(retired, retired.refusal);
     return undefined;
@@ -115,7 +115,7 @@ export class RetiredVersions {
   }
 }
 
-function retiredKindOf(request: ApiRequest, client: Client): RetiredKind | undefined {
+function retiredKindOf(request: RequestInfo, client: Client): RetiredKind | undefined {
   const retired = retiredResource(apiVersionOf(request), request.resource);
   return retired !== undefined && wasServedIn(retired, client.release) ? retired : undefined;
 }

@@ -1,8 +1,8 @@
 import { type JsonObject, stringAt, valueAt, withValue } from '../../api/json.ts';
-import { makesUpValues } from '../../merge/made-up.ts';
+import { appliesDefaults } from '../../merge/client-defaults.ts';
 import { applyPatch, type Patch, restorePatch } from '../../merge/patch.ts';
 import type { Path } from '../../merge/path.ts';
-import { restore, withoutMadeUpValues } from '../../merge/restore.ts';
+import { restore, withoutClientDefaults } from '../../merge/restore.ts';
 import { kindAt, kindType } from '../../schema/catalog.ts';
 import type { Type } from '../../schema/types.ts';
 import type { Call } from '../call.ts';
@@ -58,7 +58,7 @@ function restoreObject(call: Call, submission: ObjectSubmission, current: JsonOb
   const unchanged = { sent, direct: sent, intended: sent, kept: [], surprises: [] };
   if (knowledge === undefined) return unchanged;
   if (current === undefined) {
-    return makesUpValues(knowledge) ? { ...unchanged, intended: withoutMadeUpValues(sent, knowledge) } : unchanged;
+    return appliesDefaults(knowledge) ? { ...unchanged, intended: withoutClientDefaults(sent, knowledge) } : unchanged;
   }
   // Another kind is either a mistake, which the server refuses, or a subresource's own, which has no stored state.
   const restores = submission.atRisk && sent['kind'] === current['kind'];

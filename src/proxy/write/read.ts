@@ -1,5 +1,5 @@
 import { isObject, type JsonObject, listAt, stringAt } from '../../api/json.ts';
-import { type Address, pathOf, resourceNameOf } from '../../api/request.ts';
+import { type ResourceRef, pathOf, resourceNameOf } from '../../api/request.ts';
 import { StatusError } from '../../api/status.ts';
 import type { Upstream } from '../../upstream/upstream.ts';
 import { type Answer, ask, objectOf, readAnswer, succeeded } from '../answer.ts';
@@ -15,7 +15,7 @@ export type Reading =
 
 interface Way {
   readonly verb: 'get' | 'list';
-  readonly address: Address;
+  readonly address: ResourceRef;
 }
 
 /**
@@ -80,7 +80,7 @@ function targetOf({ verb, address }: Way): string {
   return `${pathOf({ ...address, name: undefined })}?fieldSelector=${encodeURIComponent(selector)}`;
 }
 
-function itemOf(list: JsonObject, { name, namespace }: Address): JsonObject | undefined {
+function itemOf(list: JsonObject, { name, namespace }: ResourceRef): JsonObject | undefined {
   const item = listAt(list, 'items').find(
     (found) => stringAt(found, 'metadata', 'name') === name && stringAt(found, 'metadata', 'namespace') === namespace,
   );

@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 
-import { type Address, pathOf } from '../../api/request.ts';
+import { type ResourceRef, pathOf } from '../../api/request.ts';
 import { type Call, identityKey } from '../call.ts';
 
 /**
@@ -12,29 +12,29 @@ export class Refusals {
   readonly #objects = new LRUCache<string, true>({ max: 4096, ttl: 30_000 });
   readonly #collections = new LRUCache<string, true>({ max: 1024, ttl: 10 * 60_000 });
 
-  add(call: Call, verb: string, address: Address): void {
+  add(call: Call, verb: string, address: ResourceRef): void {
     this.#objects.set(keyOf(call, verb, address), true);
     this.#collections.set(collectionKeyOf(call, verb, address), true);
   }
 
-  forget(call: Call, verb: string, address: Address): void {
+  forget(call: Call, verb: string, address: ResourceRef): void {
     this.#objects.delete(keyOf(call, verb, address));
     this.#collections.delete(collectionKeyOf(call, verb, address));
   }
 
-  isCertain(call: Call, verb: string, address: Address): boolean {
+  isCertain(call: Call, verb: string, address: ResourceRef): boolean {
     return this.#objects.size > 0 && this.#objects.has(keyOf(call, verb, address));
   }
 
-  isLikely(call: Call, verb: string, address: Address): boolean {
+  isLikely(call: Call, verb: string, address: ResourceRef): boolean {
     return this.#collections.size > 0 && this.#collections.has(collectionKeyOf(call, verb, address));
   }
 }
 
-function keyOf(call: Call, verb: string, address: Address): string {
+function keyOf(call: Call, verb: string, address: ResourceRef): string {
   return `${identityKey(call.identity)} ${verb} ${pathOf(address)}`;
 }
 
-function collectionKeyOf(call: Call, verb: string, address: Address): string {
+function collectionKeyOf(call: Call, verb: string, address: ResourceRef): string {
   return keyOf(call, verb, { ...address, name: '*' });
 }

@@ -2,12 +2,12 @@ import { withValue } from '../../api/json.ts';
 import { apiVersionOf } from '../../api/request.ts';
 import { StatusError } from '../../api/status.ts';
 import { decodeObject, encodeObject, encodingOf, MEDIA_TYPES, withoutUnnamedFields } from '../../codec/encoding.ts';
-import type { Translation } from '../../rules/translation.ts';
+import type { Conversion } from '../../shims/conversion.ts';
 import type { Outgoing } from '../answer.ts';
 import type { Call } from '../call.ts';
 
 /** A delete on a retired version, with that version's default made explicit. */
-export function translatedDelete(call: Call, translation: Translation, body: Buffer): Outgoing {
+export function translatedDelete(call: Call, translation: Conversion, body: Buffer): Outgoing {
   const encoding = encodingOf(call.incoming.headers['content-type']);
   if (body.length > 0 && encoding === undefined)
     throw new StatusError(415, 'cannot read these DeleteOptions: send JSON');
@@ -20,7 +20,7 @@ export function translatedDelete(call: Call, translation: Translation, body: Buf
 }
 
 /** An apply owns exactly the fields that it names, so only its version may change: no default, no new shape. */
-export function translatedApply(call: Call, translation: Translation, body: Buffer): Outgoing {
+export function translatedApply(call: Call, translation: Conversion, body: Buffer): Outgoing {
   const served = apiVersionOf(translation.target);
   if (translation.reshapes) {
     throw new StatusError(422, `server-side apply cannot be translated for this kind: apply it as ${served}`, {

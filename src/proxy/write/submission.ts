@@ -3,7 +3,7 @@ import { StatusError } from '../../api/status.ts';
 import { decodeObject, type Encoding, encodingOf, hasUnnamedFields, mediaTypeOf } from '../../codec/encoding.ts';
 import { parseJson } from '../../codec/json.ts';
 import { canLose, predatesManagedFields } from '../../merge/knowledge.ts';
-import { makesUpValues } from '../../merge/made-up.ts';
+import { appliesDefaults } from '../../merge/client-defaults.ts';
 import { type Patch, patchCanLose, type PatchType } from '../../merge/patch.ts';
 import type { Call } from '../call.ts';
 
@@ -56,7 +56,7 @@ export function submissionOf(call: Call, body: Buffer): Submission | undefined {
 
 function hasBusiness(call: Call, submission: Submission): boolean {
   if (submission.atRisk || call.translation !== undefined) return true;
-  return call.request.verb === 'create' && call.knowledge !== undefined && makesUpValues(call.knowledge);
+  return call.request.verb === 'create' && call.knowledge !== undefined && appliesDefaults(call.knowledge);
 }
 
 function decodePatch(call: Call, body: Buffer): PatchSubmission | undefined {

@@ -38,7 +38,7 @@ async function answer(
     case '/metrics':
       return (await import('./metrics.ts')).renderMetrics(observed);
     case '/clients':
-      return { type: 'application/json', body: `${JSON.stringify(observed.ledger.report(), undefined, 2)}\n` };
+      return { type: 'application/json', body: `${JSON.stringify(observed.stats.report(), undefined, 2)}\n` };
     default:
       throw new StatusError(404, 'the admin endpoints are /livez, /readyz, /metrics and /clients');
   }

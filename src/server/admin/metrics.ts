@@ -1,6 +1,6 @@
 import { Counter, Gauge, Registry } from 'prom-client';
 
-import type { RuleTotals } from './ledger.ts';
+import type { RuleTotals } from './client-stats.ts';
 import type { Observed } from './observed.ts';
 
 type Sample = [labels: Record<string, string | number>, value: number];
@@ -10,7 +10,7 @@ type Sample = [labels: Record<string, string | number>, value: number];
  * part in a request. No label holds a caller's text.
  */
 export async function renderMetrics(observed: Observed): Promise<{ type: string; body: string }> {
-  const { ledger, traffic, upstream, reloads, certificateExpiry, observe, version } = observed;
+  const { stats, traffic, upstream, reloads, certificateExpiry, observe, version } = observed;
   const registry = new Registry();
 
   /** A name that ends in `_total` is a counter. */
@@ -29,9 +29,9 @@ export async function renderMetrics(observed: Observed): Promise<{ type: string;
   }
 
   const byRule = (pick: (totals: RuleTotals) => number): Sample[] =>
-    [...ledger.totals].map(([rule, totals]) => [{ rule }, pick(totals)]);
+    [...stats.totals].map(([rule, totals]) => [{ rule }, pick(totals)]);
   const byRuleAnd = (label: string, pick: (totals: RuleTotals) => Record<string, number>): Sample[] =>
-    [...ledger.totals].flatMap(([rule, totals]) =>
+    [...stats.totals].flatMap(([rule, totals]) =>
       Object.entries(pick(totals)).map(([key, count]): Sample => [{ rule, [label]: key }, count]),
     );
 

@@ -1,11 +1,11 @@
 import type { Upstream } from '../../upstream/upstream.ts';
 import type { Traffic } from '../connections.ts';
 import type { ReloadState } from '../reloadable.ts';
-import type { Ledger } from './ledger.ts';
+import type { ClientStats } from './client-stats.ts';
 
 /** The live parts of the proxy that the admin endpoints read. */
 export interface Observed {
-  readonly ledger: Ledger;
+  readonly stats: ClientStats;
   readonly traffic: Traffic;
   readonly upstream: Pick<Upstream, 'healthy' | 'release'>;
   readonly reloads: readonly ReloadState[];

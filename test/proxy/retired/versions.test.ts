@@ -2,7 +2,7 @@
 import test from 'ava';
 import { Readable } from 'node:stream';
 import { pino } from 'pino';
-import { parseApiRequest } from '../../../src/api/request.ts';
+import { parseRequestInfo } from '../../../src/api/request.ts';
 import { RetiredVersions } from '../../../src/proxy/retired/versions.ts';
 
 const OLD = '/apis/coordination.k8s.io/v1beta1';
@@ -22,7 +22,7 @@ function setUp() {
     pino({ enabled: false }),
     () => server.now,
   );
-  const translate = () => versions.translate(parseApiRequest('GET', `${OLD}/leases`)!, client, identity);
+  const translate = () => versions.translate(parseRequestInfo('GET', `${OLD}/leases`)!, client, identity);
   return { server, versions, translate };
 }
 

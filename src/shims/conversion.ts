@@ -1,0 +1,27 @@
+import type { JsonObject } from '../api/json.ts';
+import type { ResourceRef } from '../api/request.ts';
+
+/**
+ * Serves one request for a retired API version from the version that replaced it. It is the outermost layer: restore
+ * and the shims work on the client's version, between `toClient` and `toServer`. Pure, like a shim.
+ */
+export interface Conversion {
+  /** Where the request goes instead. */
+  readonly target: ResourceRef;
+  /** More than `apiVersion` differs, so a part of an object, as in server-side apply, cannot be converted. */
+  readonly reshapes: boolean;
+  /**
+   * A stored object in the retired shape. Fields that the retired version never had stay in it, so that restore can
+   * keep them. `apiVersion` is rewritten only if it is there: list items have none.
+   */
+  toClient(stored: JsonObject): JsonObject;
+  /**
+   * Applies the retired version's defaults and converts. `toServer(toClient(stored), stored)` equals `stored`.
+   * Throws a StatusError for what has no faithful translation.
+   */
+  toServer(object: JsonObject, stored: JsonObject | undefined): JsonObject;
+  /** The DeleteOptions to send, given the client's body (if any) and query. Nothing if the request can go as it is. */
+  deleteOptions(sent: JsonObject | undefined, query: URLSearchParams): JsonObject | undefined;
+  /** The server's failure Status, with what the client needs to make sense of it. */
+  explain(status: JsonObject): JsonObject;
+}

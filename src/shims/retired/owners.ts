@@ -1,0 +1,101 @@
+import { type Json, type JsonObject, listAt, objectAt, stringAt } from '../../api/json.ts';
+import { apiVersionOf } from '../../api/request.ts';
+import type { Shim, ShimContext } from '../shim.ts';
+import { editItems, editObject } from './converters/edits.ts';
+import { RETIRED_KINDS, type RetiredKind, wasServedIn } from './table.ts';
+
+const OWNERS = ['metadata', 'ownerReferences'];
+const SCALE_TARGET = ['spec', 'scaleTargetRef'];
+
+/**
+ * Translates the references that the cluster follows by API version: `ownerReferences` on every kind, and an
+ * autoscaler's `scaleTargetRef`. The garbage collector never collects an object whose owner is in a version that is gone.
+ *
+ * A written reference gets the successor's version, unless it is stored just as it was sent. A read shows the retired
+ * version to the releases whose own controllers wrote it, and to a client that is reading in that version.
+ */
+export const ownerReferences: Shim = {
+  mutator(context) {
+    const gone = goneKinds(context);
+    if (gone.length === 0) return undefined;
+    return {
+      concerns: (body) => mentionsAny(body, gone),
+      apply({ current, intended }) {
+        const stored = [...listAt(current, ...OWNERS), objectAt(current, ...SCALE_TARGET)];
+        return editReferences(intended, context, (reference) => {
+          const successor = gone.find((retired) => names(reference, retired.apiVersion, retired.kind))?.successor;
+          if (successor === undefined || stored.some((other) => isSameReference(reference, other))) return reference;
+          return { ...reference, apiVersion: successor };
+        });
+      },
+    };
+  },
+
+  view(context) {
+    const shown = shownKinds(context);
+    if (shown.length === 0) return undefined;
+    const show = (object: JsonObject): JsonObject =>
+      editReferences(object, context, (reference) => {
+        const retired = shown.find(({ successor, kind }) => names(reference, successor, kind));
+        return retired === undefined ? reference : { ...reference, apiVersion: retired.apiVersion };
+      });
+    return { object: show, metadataOnly: show };
+  },
+};
+
+const GONE = new Map<string, readonly RetiredKind[]>();
+
+/**
+ * The kinds that the client had and the server's release has not. A shim cannot ask the server, and need not: where a
+ * retired version was switched back on, the successor names the same object.
+ */
+function goneKinds({ client, serverRelease }: ShimContext): readonly RetiredKind[] {
+  const key = `${client.release}/${serverRelease}`;
+  const gone =
+    GONE.get(key) ??
+    RETIRED_KINDS.filter(
+      (retired) =>
+        retired.refusal === undefined && wasServedIn(retired, client.release) && retired.last < serverRelease,
+    );
+  GONE.set(key, gone);
+  return gone;
+}
+
+/** Those of the request's own version come first. */
+function shownKinds(context: ShimContext): RetiredKind[] {
+  const { request, client } = context;
+  const gone = goneKinds(context);
+  const apiVersion = apiVersionOf(request);
+  const asked = gone.filter((retired) => retired.apiVersion === apiVersion);
+  const native = gone.filter(
+    ({ references }) =>
+      references !== undefined &&
+      (client.release ?? Infinity) <= references.shownUntil &&
+      (references.shownIn?.includes(request.resource) ?? true),
+  );
+  return [...asked, ...native];
+}
+
+/** A JSON patch may set the version alone, and some JSON writers escape its slash: so only its halves are looked for. */
+function mentionsAny(body: Buffer, kinds: readonly RetiredKind[]): boolean {
+  if (!body.includes('beta')) return false;
+  const versions = new Set(kinds.map(({ apiVersion }) => apiVersion));
+  return [...versions].some((apiVersion) => apiVersion.split('/').every((half) => body.includes(half)));
+}
+
+function editReferences(
+  object: JsonObject,
+  { kind }: ShimContext,
+  edit: (reference: JsonObject) => JsonObject,
+): JsonObject {
+  const edited = editItems(object, OWNERS, edit);
+  return kind === 'HorizontalPodAutoscaler' ? editObject(edited, SCALE_TARGET, edit) : edited;
+}
+
+function names(reference: JsonObject, apiVersion: string | undefined, kind: string): boolean {
+  return reference['kind'] === kind && reference['apiVersion'] === apiVersion;
+}
+
+function isSameReference(a: JsonObject, b: Json | undefined): boolean {
+  return ['apiVersion', 'kind', 'name', 'uid'].every((key) => stringAt(a, key) === stringAt(b, key));
+}

@@ -1,0 +1,48 @@
+/** Runs a shim the way the proxy does, with no server. */
+import { parseRequestInfo } from '../../src/api/request.ts';
+import type { Client } from '../../src/client/client.ts';
+import { builtInKnowledge } from '../../src/merge/knowledge.ts';
+import type { Shim, ShimContext } from '../../src/shims/shim.ts';
+import { kindAt } from '../../src/schema/catalog.ts';
+
+export const NOW = Date.parse('2024-05-01T10:30:00Z');
+
+/** `line` is a request line, such as `PUT /api/v1/nodes/a`. */
+export function contextOf(line: string, client: Partial<Client> = {}, serverRelease = 34): ShimContext {
+  const [method, target] = line.split(' ');
+  const request = parseRequestInfo(method, target);
+  const kind = kindAt(request);
+  const isOld = kind !== undefined && client.release !== undefined && client.release < serverRelease;
+  return {
+    request,
+    serverRelease,
+    kind: kind?.kind,
+    knowledge: isOld ? builtInKnowledge(kind, kind, client.release, serverRelease) : undefined,
+    client: {
+      userAgent: 'test',
+      name: 'test',
+      shim: undefined,
+      release: undefined,
+      passThrough: false,
+      untypedPut: false,
+      unreadable: 'refuse',
+      hideUnknownFields: false,
+      customTypes: new Map(),
+      ...client,
+    },
+  };
+}
+
+/** The arguments are frozen, so a shim that changes them throws. */
+export function applyShim(shim: Shim, context: ShimContext, write: { current?: any; intended: any; patch?: any }) {
+  const { current, intended, patch } = frozen(write);
+  const warnings: string[] = [];
+  const warn = (text: string) => void warnings.push(text);
+  const result: any = shim.mutator(context).apply({ current, intended, patch, now: NOW, warn });
+  return { result, warnings };
+}
+
+function frozen<T>(value: T): T {
+  if (typeof value === 'object' && value !== null) Object.values(Object.freeze(value)).forEach(frozen);
+  return value;
+}
