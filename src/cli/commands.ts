@@ -11,7 +11,7 @@ export const SERVE = {
     upstream: {
       value: 'URL',
       repeatable: true,
-      help: 'An API server. Several are tried in order of health.',
+      help: 'An API server. Of several, the healthiest is used, and of those the newest.',
       otherwise: "the kubeconfig's server",
     },
     listen: {

@@ -129,14 +129,23 @@ export class Endpoint {
   }
 }
 
-/** The healthiest server that has not been tried, and of equals the first. */
+/**
+ * The healthiest server that has not been tried. Of equally healthy ones it is the newest, since an older server drops
+ * the fields that it does not know, and then the first.
+ */
 export function pickEndpoint(
   endpoints: readonly Endpoint[],
   tried: readonly Endpoint[] | undefined,
 ): Endpoint | undefined {
-  for (const state of STATES) {
-    if (state === 'stalled') break;
-    for (const endpoint of endpoints) if (endpoint.state === state && !tried?.includes(endpoint)) return endpoint;
+  let best: Endpoint | undefined;
+  for (const endpoint of endpoints) {
+    if (endpoint.state === 'stalled' || tried?.includes(endpoint)) continue;
+    if (best === undefined || isBetter(endpoint, best)) best = endpoint;
   }
-  return undefined;
+  return best;
+}
+
+function isBetter(a: Endpoint, b: Endpoint): boolean {
+  if (a.state !== b.state) return STATES.indexOf(a.state) < STATES.indexOf(b.state);
+  return (a.release ?? 0) > (b.release ?? 0);
 }
