@@ -1,0 +1,26 @@
+import type { Path } from './path.ts';
+
+/**
+ * Something about a write that its caller or the operator should know. Findings are plain values: the engine returns
+ * them, the front end decides that a doubt is a refusal, and the recorder reports them once the server has answered.
+ */
+export type Finding =
+  /** The write would have erased this field, and it is certain that the client did not mean to. */
+  | { readonly is: 'kept'; readonly path: Path }
+  /** This field was kept on a list item that was matched by similarity alone. */
+  | { readonly is: 'guessed'; readonly path: Path }
+  /** This unknown field is gone or changed, although the client may not have meant that. `path` is the stored one. */
+  | { readonly is: 'dropped'; readonly path: Path; readonly because: string }
+  /** The client sent this field although it was thought not to know it. */
+  | { readonly is: 'unexpected'; readonly path: Path }
+  /** No result can be trusted for the list at `path`. The message says what is at stake, and what the client can do. */
+  | { readonly is: 'doubt'; readonly path: Path; readonly message: string }
+  /** The write went to the server as it was sent, because the proxy could not tell what it would erase. */
+  | { readonly is: 'unchecked'; readonly because: string }
+  /** Anything else that the caller should read in a `Warning`. */
+  | { readonly is: 'note'; readonly message: string };
+
+/** The paths of the findings of these sorts. */
+export function pathsOf(findings: readonly Finding[], ...sorts: Extract<Finding, { path: Path }>['is'][]): Path[] {
+  return findings.flatMap((finding) => ('path' in finding && sorts.includes(finding.is) ? [finding.path] : []));
+}
