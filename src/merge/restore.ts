@@ -14,8 +14,8 @@
  */
 
 import { equal, isObject, type Json, type JsonObject, own, put } from '../api/json.ts';
-import { StatusError } from '../api/status.ts';
 import { type StructEdit, survivingValue, withoutDisplacedShells } from './dependents.ts';
+import type { Finding } from './findings.ts';
 import {
   becamePointer,
   canLose,
@@ -30,7 +30,7 @@ import {
 } from './knowledge.ts';
 import { appliesDefaults, withoutDecodingDefaults } from './client-defaults.ts';
 import { matchItems } from './match.ts';
-import { fieldPath, formatPath, type Path, pathOf, type Trail } from './path.ts';
+import { fieldPath, type Path, pathOf, type Trail } from './path.ts';
 import { fits, holdsSomething, isBlank, isZero, project, unknownPaths } from './project.ts';
 import type { Provenance } from './provenance.ts';
 
@@ -38,10 +38,8 @@ export { withoutClientDefaults } from './client-defaults.ts';
 
 export interface Restored<Value extends Json = JsonObject> {
   readonly intended: Value;
-  /** The fields of `intended` that the write would have erased. */
-  readonly kept: Path[];
-  /** The fields that the client sent although it was thought not to know them. */
-  readonly surprises: Path[];
+  /** With a `doubt` among them, `intended` must not be stored. */
+  readonly findings: Finding[];
 }
 
 export interface RestoreOptions {
@@ -51,8 +49,7 @@ export interface RestoreOptions {
 }
 
 interface Walk extends RestoreOptions {
-  readonly kept: Path[];
-  readonly surprises: Path[];
+  readonly findings: Finding[];
 }
 
 interface Place extends Trail {
@@ -63,7 +60,7 @@ interface Place extends Trail {
   readonly ignored: boolean;
 }
 
-/** Throws a 422 if an unknown field is at stake in a list whose items cannot be matched beyond doubt. */
+/** Never throws: where the client's intent cannot be told, the findings include a `doubt`. */
 export function restore(
   current: JsonObject,
   sent: JsonObject,
@@ -72,9 +69,9 @@ export function restore(
 ): Restored;
 export function restore(current: Json, sent: Json, knowledge: Knowledge, options?: RestoreOptions): Restored<Json>;
 export function restore(current: Json, sent: Json, knowledge: Knowledge, options?: RestoreOptions): Restored<Json> {
-  const walk: Walk = { ...options, kept: [], surprises: [] };
+  const walk: Walk = { ...options, findings: [] };
   const intended = restoreValue(current, sent, knowledge, undefined, walk);
-  return { intended, kept: walk.kept, surprises: walk.surprises };
+  return { intended, findings: walk.findings };
 }
 
 function restoreValue(
@@ -145,7 +142,8 @@ function restoreSentField(edit: StructEdit, key: string, at: Place, walk: Walk):
   const member = memberOf(knowledge, key);
   if (member === undefined) {
     const isFromStore = walk.provenance !== undefined && sent === stored;
-    if (!isFromStore && holdsSomething(knowledge, key, sent)) walk.surprises.push(pathOf(at));
+    if (!isFromStore && holdsSomething(knowledge, key, sent))
+      walk.findings.push({ is: 'unexpected', path: pathOf(at) });
     return sent;
   }
   if (walk.provenance === undefined) {
@@ -167,7 +165,8 @@ function restoreAbsentField(edit: StructEdit, key: string, at: Place, walk: Walk
   const member = memberOf(knowledge, key);
   if (member === undefined || !canHold(member, stored)) {
     const value = survivingValue(edit, key, stored);
-    if (value !== undefined && !at.ignored && holdsSomething(knowledge, key, value)) walk.kept.push(pathOf(at));
+    if (value !== undefined && !at.ignored && holdsSomething(knowledge, key, value))
+      walk.findings.push({ is: 'kept', path: pathOf(at) });
     return value;
   }
   if (!isAlwaysThere(member) || !isObject(stored)) return undefined;
@@ -202,7 +201,8 @@ function restoreList(stored: Json[], sent: Json[], list: Knowledge, at: Place | 
   if (worthMatching && candidates.length > 0) {
     const open = sent.filter((_, index) => partners[index] === undefined);
     const matching = matchItems(candidates, open, list);
-    if (matching.doubtful.length > 0 && !ignored) throw doubtAbout(matching.doubtful, element, pathOf(at));
+    if (matching.doubtful.length > 0 && !ignored)
+      walk.findings.push(doubtAbout(matching.doubtful, element, pathOf(at)));
     let next = 0;
     for (const [index, partner] of partners.entries()) {
       if (partner === undefined) partners[index] = matching.partners[next++];
@@ -233,14 +233,11 @@ function isUnder(at: Place | undefined, field: string): boolean {
   return at !== undefined && ((at.owner !== undefined && own(at.owner, field) === true) || isUnder(at.parent, field));
 }
 
-/** A 422, because clients retry a 409 for ever. */
-function doubtAbout(items: readonly Json[], element: Knowledge, list: Path): StatusError {
+function doubtAbout(items: readonly Json[], element: Knowledge, list: Path): Finding {
   const fields = new Set(items.flatMap((item) => unknownPaths(item, element).map(fieldPath)));
-  return new StatusError(
-    422,
+  const message =
     `cannot tell which items of ${fieldPath(list)} were edited and which were replaced, and they hold fields that this ` +
-      `client does not know (${[...fields].slice(0, 5).join(', ')}). Edit one item at a time, remove and add items in ` +
-      'separate writes, or use a newer client',
-    { field: formatPath(list) },
-  );
+    `client does not know (${[...fields].slice(0, 5).join(', ')}). Edit one item at a time, remove and add items in ` +
+    'separate writes, or use a newer client';
+  return { is: 'doubt', path: list, message };
 }

@@ -1,4 +1,7 @@
+import { applyPatch } from '../../src/merge/apply-patch.ts';
 import { builtInKnowledge, customKnowledge, knowledgeAt } from '../../src/merge/knowledge.ts';
+import { Provenance } from '../../src/merge/provenance.ts';
+import { restore } from '../../src/merge/restore.ts';
 import { customTypesOf } from '../../src/schema/crd.ts';
 
 /** What a client of `release` knows on a 1.34 server, of `apps/v1 Deployment` or of `v1 Pod spec.volumes.0`. */
@@ -54,6 +57,12 @@ const [olderRoute] = customTypesOf(routeCrd('older')).values();
 /** What an operator built against the older definition knows, at a dotted path. */
 export function knowsRoute(path?: string) {
   return knowledgeAt(customKnowledge(olderRoute, undefined, 34), path?.split('.') ?? [])!;
+}
+
+/** Applies the patch, and restores what it replaced. */
+export function restorePatch(current, patch, knowledge) {
+  const provenance = new Provenance();
+  return restore(current, applyPatch(current, patch, knowledge.served, provenance), knowledge, { provenance });
 }
 
 export function deepFreeze<Value>(value: Value): Value {

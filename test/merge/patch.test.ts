@@ -3,11 +3,12 @@ import fc from 'fast-check';
 
 import { equal, type JsonObject, withValue } from '../../src/api/json.ts';
 import { StatusError } from '../../src/api/status.ts';
+import { pathsOf } from '../../src/merge/findings.ts';
 import { applyMergePatch, createMergePatch } from '../../src/merge/merge-patch.ts';
-import { amendPatch, applyPatch, patchCanLose, pinPatch, restorePatch } from '../../src/merge/patch.ts';
+import { amendPatch, applyPatch, patchCanLose, pinPatch } from '../../src/merge/patch.ts';
 import { formatPath } from '../../src/merge/path.ts';
 import { PATCH_TARGET, strategicPatches, wildPatches } from '../support/patches.ts';
-import { deepFreeze, knows, knowsRoute } from './cases.ts';
+import { deepFreeze, knows, knowsRoute, restorePatch } from './cases.ts';
 
 const pod = knows(15, 'v1 Pod');
 const merge = (body) => ({ type: 'merge', body }) as const;
@@ -118,8 +119,8 @@ for (const [name, [patch, changes, kept]] of Object.entries(cases)) {
   test(`restorePatch: ${name}`, (t) => {
     const result = restorePatch(stored, deepFreeze(patch), pod);
     t.deepEqual(result.intended, JSON.parse(JSON.stringify({ ...stored, spec: { ...stored.spec, ...changes } })));
-    t.deepEqual(result.kept.map(formatPath), kept);
-    t.deepEqual(result.surprises, []);
+    t.deepEqual(pathsOf(result.findings, 'kept').map(formatPath), kept);
+    t.deepEqual(pathsOf(result.findings, 'unexpected'), []);
     if (kept.length > 0) t.true(patchCanLose(patch, pod));
 
     const amended = amendPatch(patch, applyPatch(stored, patch, pod.served), result.intended, pod.served, stored);
@@ -242,10 +243,10 @@ test('any patch is applied, or refused with a Status', (t) => {
     const canLose = patchCanLose(deepFreeze(patch), pod);
     pinPatch(patch, '1');
     try {
-      const { intended, kept } = restorePatch(target, patch, pod);
+      const { intended, findings } = restorePatch(target, patch, pod);
       amendPatch(patch, applyPatch(target, patch, pod.served), intended, pod.served, target);
       applied++;
-      return canLose || kept.length === 0;
+      return canLose || pathsOf(findings, 'kept', 'guessed').length === 0;
     } catch (error) {
       if (error instanceof StatusError && error.code < 500) return true;
       throw error;

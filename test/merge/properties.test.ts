@@ -4,6 +4,7 @@ import fc from 'fast-check';
 
 import { isObject } from '../../src/api/json.ts';
 import { decodeProtobuf, encodeProtobuf } from '../../src/codec/protobuf/object.ts';
+import { pathsOf } from '../../src/merge/findings.ts';
 import { builtInKnowledge, elementOf, isManagedFields, memberOf } from '../../src/merge/knowledge.ts';
 import { applyMergePatch, createMergePatch } from '../../src/merge/merge-patch.ts';
 import { formatPath } from '../../src/merge/path.ts';
@@ -68,20 +69,15 @@ function edited(value, [step, ...rest]) {
 }
 
 /** Restore may refuse to guess between list items. */
-function unlessInDoubt(attempt) {
-  try {
-    return attempt();
-  } catch (error) {
-    if (error.code === 422) return undefined;
-    throw error;
-  }
+function unlessInDoubt({ intended, findings }) {
+  return pathsOf(findings, 'doubt').length > 0 ? undefined : intended;
 }
 
 test('sending back what a release could see changes nothing', (t) => {
   for (const { label, knowledge, current } of cases) {
-    const { intended, surprises } = restore(current, project(current, knowledge), knowledge);
+    const { intended, findings } = restore(current, project(current, knowledge), knowledge);
     assertSame(t, intended, current, label);
-    assertSame(t, surprises, [], label);
+    assertSame(t, pathsOf(findings, 'unexpected'), [], label);
     assertSame(t, createMergePatch(current, intended, knowledge.served), {}, label);
   }
 });
@@ -117,7 +113,7 @@ test('an edit to a known field changes only that field', (t) => {
     const choice = own.length > 0 && index % 8 > 0 ? own : paths;
     const path = choice[picks[index] % choice.length];
     if (path === undefined) continue;
-    const intended = unlessInDoubt(() => restore(current, edited(seen, path), knowledge).intended);
+    const intended = unlessInDoubt(restore(current, edited(seen, path), knowledge));
     outcomes[intended ? 'restored' : 'refused']++;
     if (intended === undefined) continue;
     assertSame(t, withoutNulls(intended), withoutNulls(edited(current, path)), `${label}: ${formatPath(path)}`);
@@ -129,7 +125,7 @@ test('whatever is sent, applying the patch gives the intended object', (t) => {
   let restored = 0;
   for (const { label, knowledge, current, other } of cases) {
     const sent = project(other, knowledge);
-    const intended = unlessInDoubt(() => restore(current, sent, knowledge).intended);
+    const intended = unlessInDoubt(restore(current, sent, knowledge));
     if (intended === undefined) continue;
     restored++;
     const patched = applyMergePatch(current, createMergePatch(current, intended, knowledge.served));

@@ -1,7 +1,7 @@
 import test from 'ava';
 
-import { StatusError } from '../../src/api/status.ts';
 import { parseJson, stringifyJson } from '../../src/codec/json.ts';
+import { pathsOf } from '../../src/merge/findings.ts';
 import { builtInKnowledge, canLose, customKnowledge, knowledgeAt } from '../../src/merge/knowledge.ts';
 import { fieldPath, formatPath, withoutPaths } from '../../src/merge/path.ts';
 import { project, unknownPaths } from '../../src/merge/project.ts';
@@ -730,15 +730,12 @@ const cases: Record<string, any> = {
 
 for (const [name, { client, stored, sent, intended, kept, surprises, subresource }] of Object.entries(cases)) {
   test(name, (t) => {
-    const run = () => restore(deepFreeze(stored), deepFreeze(sent), client, { subresource });
-    if (intended === REFUSED) {
-      t.is(t.throws(run, { instanceOf: StatusError }).code, 422);
-      return;
-    }
-    const result = run();
+    const result = restore(deepFreeze(stored), deepFreeze(sent), client, { subresource });
+    t.is(pathsOf(result.findings, 'doubt').length > 0, intended === REFUSED);
+    if (intended === REFUSED) return;
     t.deepEqual(result.intended, intended === AS_SENT ? sent : intended === AS_STORED ? stored : intended);
-    if (kept) t.deepEqual(result.kept.map(formatPath), kept);
-    if (surprises) t.deepEqual(result.surprises.map(formatPath), surprises);
+    if (kept) t.deepEqual(pathsOf(result.findings, 'kept').map(formatPath), kept);
+    if (surprises) t.deepEqual(pathsOf(result.findings, 'unexpected').map(formatPath), surprises);
   });
 }
 
@@ -754,12 +751,11 @@ test('principle 10: exact numbers and awkward keys come through, sent or kept', 
 
 test('a refusal names the list and the fields at stake, and no value', (t) => {
   const spec = (port) => ({ spec: { ingress: [{ ports: [port] }] } });
-  const error = t.throws(
-    () =>
-      restore(spec({ port: 8000, endPort: 9000 }), spec({ port: 22 }), knows(15, 'networking.k8s.io/v1 NetworkPolicy')),
-    { instanceOf: StatusError, message: /spec\.ingress.*endPort/ },
-  );
-  t.regex(error.field!, /^spec\.ingress/);
+  const policy = knows(15, 'networking.k8s.io/v1 NetworkPolicy');
+  const { findings } = restore(spec({ port: 8000, endPort: 9000 }), spec({ port: 22 }), policy);
+  const error = findings.find((finding) => finding.is === 'doubt')!;
+  t.regex(error.message, /spec\.ingress.*endPort/);
+  t.regex(formatPath(error.path), /^spec\.ingress/);
   t.notRegex(error.message, /\d\d/);
 });
 

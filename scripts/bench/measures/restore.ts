@@ -30,7 +30,7 @@ function timePerItem({ kind, hidden, spec }: (typeof LISTS)[number], items: numb
   const sent = { ...kind, spec: spec(ports.toReversed()) };
   const start = performance.now();
   for (let done = 0; done < ITEMS_PER_ROUND; done += items) {
-    if (restore(current, sent, knowledge).kept.length !== items) throw new Error('restore lost a field');
+    if (restore(current, sent, knowledge).findings.length !== items) throw new Error('restore lost a field');
   }
   return ((performance.now() - start) * 1000) / ITEMS_PER_ROUND;
 }

@@ -1,8 +1,10 @@
 import { type JsonObject, stringAt, valueAt, withValue } from '../../api/json.ts';
+import { StatusError } from '../../api/status.ts';
 import { appliesDefaults } from '../../merge/client-defaults.ts';
+import { pathsOf } from '../../merge/findings.ts';
 import { applyPatch, type Patch, restorePatch } from '../../merge/patch.ts';
-import type { Path } from '../../merge/path.ts';
-import { restore, withoutClientDefaults } from '../../merge/restore.ts';
+import { formatPath, type Path } from '../../merge/path.ts';
+import { restore, type Restored, withoutClientDefaults } from '../../merge/restore.ts';
 import { kindAt, kindType } from '../../schema/catalog.ts';
 import type { Type } from '../../schema/types.ts';
 import type { Call } from '../call.ts';
@@ -62,7 +64,7 @@ function restoreObject(call: Call, submission: ObjectSubmission, current: JsonOb
   }
   // Another kind is either a mistake, which the server refuses, or a subresource's own, which has no stored state.
   const restores = submission.atRisk && sent['kind'] === current['kind'];
-  return restores ? { ...unchanged, ...restore(current, sent, knowledge, optionsOf(request)) } : unchanged;
+  return restores ? { ...unchanged, ...accepted(restore(current, sent, knowledge, optionsOf(request))) } : unchanged;
 }
 
 function restorePatched(call: Call, { patch, atRisk }: PatchSubmission, current: JsonObject): Restoration {
@@ -76,7 +78,7 @@ function restorePatched(call: Call, { patch, atRisk }: PatchSubmission, current:
   }
   const unchanged = { sent, direct: sent, intended: sent, kept: [], surprises: [] };
   return atRisk && knowledge
-    ? { ...unchanged, ...restorePatch(current, patch, knowledge, optionsOf(request)) }
+    ? { ...unchanged, ...accepted(restorePatch(current, patch, knowledge, optionsOf(request))) }
     : unchanged;
 }
 
@@ -84,8 +86,15 @@ function restorePatched(call: Call, { patch, atRisk }: PatchSubmission, current:
 function restorePatchedView(call: Call, patch: Patch, current: JsonObject): Restoration {
   const shown = call.views.reduce((object, view) => view.object(object), current);
   const sent = applyPatch(shown, patch, patchType(call));
-  const restored = call.knowledge && restore(current, sent, call.knowledge, optionsOf(call.request));
+  const restored = call.knowledge && accepted(restore(current, sent, call.knowledge, optionsOf(call.request)));
   return { sent, direct: undefined, intended: sent, kept: [], surprises: [], ...restored };
+}
+
+/** A doubt is a 422, because clients retry a 409 for ever. */
+function accepted({ intended, findings }: Restored): Omit<Intent, 'direct'> {
+  const doubt = findings.find((finding) => finding.is === 'doubt');
+  if (doubt !== undefined) throw new StatusError(422, doubt.message, { field: formatPath(doubt.path) });
+  return { intended, kept: pathsOf(findings, 'kept', 'guessed'), surprises: pathsOf(findings, 'unexpected') };
 }
 
 /** A translated patch is written for the retired shape. */

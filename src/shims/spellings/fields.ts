@@ -1,6 +1,8 @@
 import { type Json, type JsonObject, objectAt, valueAt, withValue } from '../../api/json.ts';
 import type { Release } from '../../api/release.ts';
+import { StatusError } from '../../api/status.ts';
 import { stringifyJson } from '../../codec/json.ts';
+import { formatPath } from '../../merge/path.ts';
 import { project } from '../../merge/project.ts';
 import { restore } from '../../merge/restore.ts';
 import { mentionOf, patchSets } from '../annotations/mention.ts';
@@ -108,7 +110,11 @@ function contest(site: Site, context: ShimContext, write: Write): Claim<Json | u
   const isOwnDocument = context.client.untypedPut && context.request.verb === 'update';
   const edits = sent.map(({ key, text }) => {
     const value = parseFieldValue(text, knowledge.served, `${site.annotationsPath.join('.')}[${key}]`);
-    return claim(key, stored === undefined || isOwnDocument ? value : restore(stored, value, knowledge).intended);
+    if (stored === undefined || isOwnDocument) return claim(key, value);
+    const { intended, findings } = restore(stored, value, knowledge);
+    const doubt = findings.find((finding) => finding.is === 'doubt');
+    if (doubt !== undefined) throw new StatusError(422, doubt.message, { field: formatPath(doubt.path) });
+    return claim(key, intended);
   });
   // A client that keeps unknown fields can edit the field itself, which is the most stable spelling.
   const fieldName = site.fieldPath.join('.');
