@@ -17,9 +17,10 @@ export interface Conversion {
   toClient(stored: JsonObject): JsonObject;
   /**
    * Applies the retired version's defaults and converts. `toServer(toClient(stored), stored)` equals `stored`.
-   * Throws a StatusError for what has no faithful translation.
+   * Calls `warn` with the text of a `Warning` for what the successor says less strictly, and throws a StatusError for
+   * what it cannot say at all.
    */
-  toServer(object: JsonObject, stored: JsonObject | undefined): JsonObject;
+  toServer(object: JsonObject, stored: JsonObject | undefined, warn?: (text: string) => void): JsonObject;
   /** The DeleteOptions to send, given the client's body (if any) and query. Nothing if the request can go as it is. */
   deleteOptions(sent: JsonObject | undefined, query: URLSearchParams): JsonObject | undefined;
   /** The server's failure Status, with what the client needs to make sense of it. */

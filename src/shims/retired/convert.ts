@@ -28,7 +28,7 @@ export function conversionOf(retired: RetiredKind, successor: string, ref: Resou
     return withApiVersion(shown, retired.apiVersion);
   }
 
-  function toServer(sent: JsonObject, stored: JsonObject | undefined): JsonObject {
+  function toServer(sent: JsonObject, stored: JsonObject | undefined, warn = (_text: string): void => {}): JsonObject {
     if (!isUnset(sent['apiVersion']) && sent['apiVersion'] !== retired.apiVersion) {
       throw new StatusError(400, `the API version in the body is not that of the path, ${retired.apiVersion}`);
     }
@@ -37,7 +37,7 @@ export function conversionOf(retired: RetiredKind, successor: string, ref: Resou
     const shownSpec = stored && toClient(stored)['spec'];
     const keepsSpec = subresource === 'status' || (stored !== undefined && equal(sent['spec'], shownSpec));
     const converted = converters.reduce(
-      (object, converter) => converter.toServer(object, { stored, release }),
+      (object, converter) => converter.toServer(object, { stored, release, warn }),
       keepsSpec ? withValue(sent, ['spec'], shownSpec) : sent,
     );
     return withApiVersion(keepsSpec ? withValue(converted, ['spec'], stored?.['spec']) : converted, servedVersion);

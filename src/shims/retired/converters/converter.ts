@@ -16,4 +16,6 @@ export interface WriteContext {
   readonly stored: JsonObject | undefined;
   /** The client's. */
   readonly release: Release;
+  /** Sends the client a `Warning` header. */
+  readonly warn: (text: string) => void;
 }
