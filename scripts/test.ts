@@ -32,9 +32,12 @@ const OTHER_BINARIES: Binary[] = [
   'kube-scheduler 1.15',
   'kubectl 1.9',
   'kubectl 1.15',
+  'kubectl 1.22',
   `kubectl ${CURRENT_VERSION}`,
   'kubelet 1.9',
   'kubelet 1.15',
+  'helm 3.14',
+  'python-kubernetes 21.7',
 ];
 
 const AVA = fileURLToPath(new URL('../node_modules/.bin/ava', import.meta.url));

@@ -7,7 +7,15 @@ import { delimiter, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { downloadOfficialRelease } from './official-release.ts';
 
-export type Program = 'etcd' | 'kube-apiserver' | 'kube-controller-manager' | 'kube-scheduler' | 'kubectl' | 'kubelet';
+export type Program =
+  | 'etcd'
+  | 'kube-apiserver'
+  | 'kube-controller-manager'
+  | 'kube-scheduler'
+  | 'kubectl'
+  | 'kubelet'
+  | 'helm'
+  | 'python-kubernetes';
 
 /** A program and its version, as `kubectl 1.15`. */
 export type Binary = `${Program} ${string}`;
@@ -23,9 +31,26 @@ const BUILDS: Readonly<Record<string, string>> = {
   '1.15': '1.15.4',
   '1.16': '1.16.4',
   '1.21': '1.21.2',
+  '1.22': '1.22.4',
   '1.25': '1.25.3',
   '1.34': '1.34.3',
   '3.4': '3.4.16',
+  '3.14': '3.14.4',
+  '21.7': '21.7.0',
+};
+
+interface CondaPackage {
+  name: string;
+  /** The file in `bin`, if it is not named after the program. */
+  executable?: string;
+  /** A library is installed with its dependencies and with these. A Go program needs nothing. */
+  runtime?: readonly string[];
+}
+
+/** Other projects' programs, which come only from conda-forge. For the Python client, the binary is its interpreter. */
+const THIRD_PARTY: Partial<Record<Program, CondaPackage>> = {
+  helm: { name: 'kubernetes-helm' },
+  'python-kubernetes': { name: 'python-kubernetes', executable: 'python', runtime: ['python=3.11'] },
 };
 
 const run = promisify(execFile);
@@ -47,18 +72,22 @@ export async function findBinary(binary: Binary, env: NodeJS.ProcessEnv = proces
   if (asset !== undefined) return asset;
 
   const cache = join(env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'kube-skew-proxy');
-  const condaPrefix = join(cache, 'conda', `${condaPackage(program, version)}-${version}`);
+  const conda = condaPackage(program, version);
+  const condaPrefix = join(cache, 'conda', `${conda.name}-${version}`);
   const officialPrefix = join(cache, 'official', `${program}-${version}`);
-  const inPrefix = (prefix: string): string => join(prefix, 'bin', program);
+  const inPrefix = (prefix: string): string => join(prefix, 'bin', conda.executable ?? program);
   const cached = [condaPrefix, officialPrefix].map(inPrefix).find((path) => existsSync(path));
   if (cached !== undefined) return cached;
 
   const installer = ['micromamba', 'mamba', 'conda'].map((name) => onPath(name, env)).find(Boolean);
+  if (installer === undefined && program in THIRD_PARTY) {
+    throw new Error(`cannot get ${program} ${version}: it comes from conda-forge, so install micromamba`);
+  }
   const prefix = installer === undefined ? officialPrefix : condaPrefix;
   try {
     await fillAtomically(prefix, async (draft) => {
       if (installer === undefined) await downloadOfficialRelease(program, version, inPrefix(draft), env);
-      else await installFromConda(installer, `${condaPackage(program, version)}==${version}`, draft, env);
+      else await installFromConda(installer, conda, version, draft, env);
       if (!existsSync(inPrefix(draft))) throw new Error(`the package has no ${program}`);
     });
   } catch (cause) {
@@ -74,7 +103,7 @@ async function kubebuilderAsset(
   version: string,
   env: NodeJS.ProcessEnv,
 ): Promise<string | undefined> {
-  if (!env.KUBEBUILDER_ASSETS) return undefined;
+  if (!env.KUBEBUILDER_ASSETS || program in THIRD_PARTY) return undefined;
   const path = join(env.KUBEBUILDER_ASSETS, program);
   if (!existsSync(path)) return undefined;
   if (program === 'etcd') return path;
@@ -82,10 +111,12 @@ async function kubebuilderAsset(
   return /v1\.(\d+)\./.exec(stdout)?.[1] === String(minorOf(version)) ? path : undefined;
 }
 
-function condaPackage(program: Program, version: string): string {
-  if (program === 'etcd') return 'etcd';
-  if (minorOf(version) < 17) return 'kubernetes';
-  return program === 'kubectl' ? 'kubernetes-client' : 'kubernetes-server';
+function condaPackage(program: Program, version: string): CondaPackage {
+  const thirdParty = THIRD_PARTY[program];
+  if (thirdParty !== undefined) return thirdParty;
+  if (program === 'etcd') return { name: 'etcd' };
+  if (minorOf(version) < 17) return { name: 'kubernetes' };
+  return { name: program === 'kubectl' ? 'kubernetes-client' : 'kubernetes-server' };
 }
 
 function onPath(name: string, env: NodeJS.ProcessEnv): string | undefined {
@@ -95,12 +126,14 @@ function onPath(name: string, env: NodeJS.ProcessEnv): string | undefined {
 
 async function installFromConda(
   installer: string,
-  spec: string,
+  { name, runtime }: CondaPackage,
+  version: string,
   prefix: string,
   env: NodeJS.ProcessEnv,
 ): Promise<void> {
   const channel = ['--override-channels', '--channel', 'conda-forge'];
-  await run(installer, ['create', '--yes', '--quiet', '--no-deps', '--prefix', prefix, ...channel, spec], { env });
+  const options = ['--yes', '--quiet', ...(runtime ? [] : ['--no-deps']), '--prefix', prefix, ...channel];
+  await run(installer, ['create', ...options, ...(runtime ?? []), `${name}==${version}`], { env });
 }
 
 /** `directory` appears whole or not at all. Of several processes that race, the first one's copy stays. */

@@ -1,4 +1,4 @@
-/** Real kubectl, controller-manager and scheduler, pointed at a cluster or at a proxy. None of them opens a port. */
+/** Real kubectl, Helm, controller-manager and scheduler, pointed at a cluster or at a proxy. None of them opens a port. */
 import { findBinary, minorOf } from '../../scripts/cluster/binaries.ts';
 import type { Program } from '../../scripts/cluster/binaries.ts';
 import { writeKubeconfig } from '../../scripts/cluster/kubeconfig.ts';
@@ -22,7 +22,16 @@ export function userAgentOf(version: string, program = 'kube-controller-manager'
 
 /** A kubectl with a home, and so a discovery cache, of its own. */
 export function kubectl(version: string, target: Target, options: AgentOptions = {}) {
-  const launch = launcher('kubectl', version, target, options);
+  return commandLine('kubectl', version, target, options);
+}
+
+/** A Helm with a home of its own, and no chart repositories. */
+export function helm(version: string, target: Target, options: AgentOptions = {}) {
+  return commandLine('helm', version, target, options);
+}
+
+function commandLine(program: Program, version: string, target: Target, options: AgentOptions) {
+  const launch = launcher(program, version, target, options);
 
   /** Runs a command to its end. An `input` that is no string is sent as JSON. */
   async function attempt(args: string[], input?: unknown) {
@@ -34,7 +43,7 @@ export function kubectl(version: string, target: Target, options: AgentOptions =
   /** Gives the standard output, and throws if the command fails. */
   async function run(args: string[], input?: unknown) {
     const { code, stdout, stderr } = await attempt(args, input);
-    if (code !== 0) throw new Error(`kubectl ${args.join(' ')} exited with ${code}: ${stderr}`);
+    if (code !== 0) throw new Error(`${program} ${args.join(' ')} exited with ${code}: ${stderr}`);
     return stdout;
   }
 
@@ -65,11 +74,15 @@ function withoutListeners(minor: number) {
   return [...(minor < 23 ? ['--address=127.0.0.1', '--port=0'] : []), ...(minor >= 13 ? ['--secure-port=0'] : [])];
 }
 
-function launcher(program: Program, version: string, target: Target, { credentials, flags = [] }: AgentOptions) {
+/** A new home with a kubeconfig, and an environment that inherits nothing, so that no agent finds a real cluster. */
+export function confine(target: Target, credentials: Credentials = target.adminUser ?? {}) {
   const home = temporaryDirectory();
-  const kubeconfig = writeKubeconfig(`${home}/kubeconfig`, target, credentials ?? target.adminUser ?? {});
-  // Nothing is inherited, so that no agent finds a real cluster or a cloud account.
-  const env = { HOME: home, TMPDIR: home, AWS_EC2_METADATA_DISABLED: 'true' };
+  const kubeconfig = writeKubeconfig(`${home}/kubeconfig`, target, credentials);
+  return { home, kubeconfig, env: { HOME: home, TMPDIR: home, AWS_EC2_METADATA_DISABLED: 'true' } };
+}
+
+function launcher(program: Program, version: string, target: Target, { credentials, flags = [] }: AgentOptions) {
+  const { home, kubeconfig, env } = confine(target, credentials);
   const start = async (args: string[]) => {
     const binary = await findBinary(`${program} ${version}`);
     return stopAtEnd(startProcess(binary, [`--kubeconfig=${kubeconfig}`, ...flags, ...args], { env, cwd: home }));
