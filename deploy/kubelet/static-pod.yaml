@@ -6,6 +6,9 @@ metadata: { name: kube-skew-proxy-kubelet, namespace: kube-system }
 spec:
   hostNetwork: true
   priorityClassName: system-node-critical
+  # The value of that class. A kubelet does not look a static pod's class up when the node shuts down, and would stop
+  # the proxy with the ordinary pods, before it has reported on them (kubernetes/kubernetes#113940).
+  priority: 2000001000
   automountServiceAccountToken: false
   tolerations:
     - { operator: Exists }
