@@ -1,8 +1,9 @@
 import { pino, type Logger, type LoggerOptions } from 'pino';
 
-const STANDARD_ERROR = 2;
+import { jsonFormat, prettyFormat } from '../log/formats.ts';
+import { standardError } from '../log/standard-error.ts';
 
-/** Writes each line before it returns, so that an exit loses none. */
+/** Logs to standard error. It never blocks or throws, and it escapes every character that a terminal would act on. */
 export async function createLogger(level: string, format: 'json' | 'pretty' | undefined): Promise<Logger> {
   const options: LoggerOptions = {
     level,
@@ -12,14 +13,12 @@ export async function createLogger(level: string, format: 'json' | 'pretty' | un
     // pino would log every property of an error, and those of Node and undici can hold a whole request.
     serializers: { err: describeError, error: describeError },
   };
-  if ((format ?? (process.stderr.isTTY ? 'pretty' : 'json')) === 'json') {
-    return pino(options, pino.destination({ fd: STANDARD_ERROR, sync: true }));
-  }
-  const { build } = await import('pino-pretty');
-  return pino(
-    options,
-    build({ destination: STANDARD_ERROR, sync: true, singleLine: true, colorize: process.stderr.isTTY === true }),
-  );
+  const destination = standardError();
+  const onTerminal = process.stderr.isTTY === true;
+  const render = (format ? format === 'pretty' : onTerminal) ? await prettyFormat(onTerminal) : jsonFormat;
+  const logger = pino(options, { write: (line) => destination.write(render(line)) });
+  destination.onRecovery = (lines) => logger.error({ lines }, 'dropped log lines that standard error did not take');
+  return logger;
 }
 
 function describeError(error: unknown): unknown {

@@ -1,3 +1,7 @@
+import { printable } from '../log/printable.ts';
+
+export { printable };
+
 export interface Problem {
   readonly file: string;
   /** None where the whole file is at fault. */
@@ -23,10 +27,6 @@ export class InputError extends Error {
 /** `file:line: cause`. Text from a file can hold line breaks and terminal codes, which are shown as escapes. */
 export function formatProblem({ file, line, cause }: Problem): string {
   return printable(`${file}${line === undefined ? '' : `:${line}`}: ${cause}`);
-}
-
-export function printable(text: string): string {
-  return text.replace(/\p{C}/gu, (char) => `\\u${char.codePointAt(0)?.toString(16).padStart(4, '0')}`);
 }
 
 const FILE_ERRORS = new Map([

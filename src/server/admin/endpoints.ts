@@ -2,6 +2,7 @@ import { createServer, type IncomingMessage } from 'node:http';
 
 import { splitTarget } from '../../api/request.ts';
 import { StatusError } from '../../api/status.ts';
+import { printableJson } from '../../log/printable.ts';
 import { refuse } from '../../upstream/refusal.ts';
 import type { ListenAddress, TcpAddress } from '../address.ts';
 import { bind } from '../bind.ts';
@@ -38,7 +39,7 @@ async function answer(
     case '/metrics':
       return (await import('./metrics.ts')).renderMetrics(observed);
     case '/clients':
-      return { type: 'application/json', body: `${JSON.stringify(observed.stats.report(), undefined, 2)}\n` };
+      return { type: 'application/json', body: printableJson(observed.stats.report()) };
     default:
       throw new StatusError(404, 'the admin endpoints are /livez, /readyz, /metrics and /clients');
   }

@@ -1,5 +1,6 @@
 import { Counter, Gauge, Registry } from 'prom-client';
 
+import { droppedLogLines } from '../../log/standard-error.ts';
 import type { RuleTotals } from './client-stats.ts';
 import type { Observed } from './observed.ts';
 
@@ -82,6 +83,7 @@ export async function renderMetrics(observed: Observed): Promise<{ type: string;
   );
   const expiry = certificateExpiry();
   if (expiry !== undefined) add('serving_certificate_expiry_timestamp_seconds', 'When it expires.', expiry / 1000);
+  add('log_lines_dropped_total', 'Log lines that standard error did not take.', droppedLogLines());
   add('observe', 'Whether --observe is on, so that nothing is protected.', Number(observe));
   add('build_info', "The proxy's version.", [[{ version }, 1]]);
 
