@@ -2,6 +2,7 @@ import { isObject, type Json, type JsonObject } from '../api/json.ts';
 import type { Release } from '../api/release.ts';
 import { StatusError } from '../api/status.ts';
 import { parseJson, stringifyJson } from './json.ts';
+import { ValueCounter } from './limits.ts';
 import { decodeProtobuf, encodeProtobuf, UNKNOWN_FIELDS } from './protobuf/object.ts';
 import { parseYaml, stringifyYaml } from './yaml.ts';
 
@@ -24,10 +25,15 @@ export function encodingOf(contentType: string | undefined): Encoding | undefine
   return ENCODINGS.get(mediaTypeOf(contentType));
 }
 
-/** `release` is the writer's. Throws a 400 for anything but one object. */
-export function decodeObject(body: Buffer, encoding: Encoding, release: Release): JsonObject {
-  if (encoding === 'protobuf') return decodeProtobuf(body, release);
-  const value = encoding === 'json' ? parseJson(body) : parseYaml(body);
+/** `release` is the writer's. Throws a 400 for anything but one object, and a 413 for one with too many values. */
+export function decodeObject(
+  body: Buffer,
+  encoding: Encoding,
+  release: Release,
+  counter = new ValueCounter(),
+): JsonObject {
+  if (encoding === 'protobuf') return decodeProtobuf(body, release, counter);
+  const value = encoding === 'json' ? parseJson(body, counter) : parseYaml(body, counter);
   if (!isObject(value)) throw new StatusError(400, 'the body is not an object');
   return value;
 }

@@ -1,6 +1,7 @@
 import { isObject, type Json, type JsonObject } from '../api/json.ts';
 import { StatusError } from '../api/status.ts';
 import { parseJson } from './json.ts';
+import { ValueCounter } from './limits.ts';
 import { checkObjectSize } from './watch-frames.ts';
 
 export type ListPart =
@@ -30,7 +31,8 @@ export class JsonListSplitter {
       const byte = chunk[i];
       if (this.#place === 'items' && this.#depth === 2 && (byte === COMMA || byte === CLOSE_LIST)) {
         const text = this.#take(chunk.subarray(start, i));
-        if (byte === COMMA || text.trim() !== '') parts.push({ is: 'item', item: parseJson(text) });
+        if (byte === COMMA || text.trim() !== '')
+          parts.push({ is: 'item', item: parseJson(text, ValueCounter.unlimited()) });
         if (byte === CLOSE_LIST) this.#place = 'tail';
         start = i + 1;
       } else if (this.#place === 'head' && this.#depth === 1 && byte === OPEN_LIST) {
@@ -90,7 +92,7 @@ function isBracket(byte: number | undefined): boolean {
 }
 
 function membersOf(text: string, placeholder?: string): JsonObject {
-  const members = parseJson(text);
+  const members = parseJson(text, ValueCounter.unlimited());
   if (!isObject(members)) throw new StatusError(502, 'the list is not a JSON object');
   if (placeholder !== undefined) delete members[placeholder];
   return members;

@@ -1,74 +1,36 @@
-import { createRequire } from 'node:module';
+import type { Json } from '../api/json.ts';
+import { parseJson, stringifyJson } from './json.ts';
+import { ValueCounter } from './limits.ts';
+import { jsonToYaml, yamlToJson } from './yaml/convert.ts';
 
-import type * as Yaml from 'yaml';
+/** Up to this size, converting on the main thread holds other requests up for less than starting a thread would cost. */
+export const MAX_INLINE_YAML_BYTES = 32 * 1024;
 
-import { type Json, type JsonObject, put } from '../api/json.ts';
-import { StatusError } from '../api/status.ts';
-import { MAX_DEPTH, numberFrom, stringifyJson } from './json.ts';
-
-/** YAML bodies are rare, so the library is loaded by the first one. */
-function library(): typeof Yaml {
-  return createRequire(import.meta.url)('yaml') as typeof Yaml;
+/**
+ * Reads the first document as kube-apiserver does: YAML 1.1, so `yes` is true and `010` is 8. Throws a 400 or a 413.
+ * It blocks for as long as it takes, so a server calls `readYaml`.
+ */
+export function parseYaml(source: Buffer, counter = new ValueCounter()): Json {
+  return parseJson(yamlToJson(source.toString(), counter.limit), counter);
 }
 
-/** Go's parser reads these as text, though YAML 1.1 has times and base-60 numbers. It also reads `0o17` and `1e3`. */
-function tagsOfGo(tags: Yaml.Tags): Yaml.Tags {
-  const kept = tags.filter(
-    (tag) => typeof tag === 'string' || !(tag.tag.endsWith(':timestamp') || tag.format === 'TIME'),
-  );
-  const octal: Yaml.ScalarTag = {
-    tag: 'tag:yaml.org,2002:int',
-    default: true,
-    test: /^0o[0-7]+$/,
-    resolve: (text) => BigInt(text),
-  };
-  return [...kept, octal];
-}
-
-/** Reads the first document as kube-apiserver does: YAML 1.1, so `yes` is true and `010` is 8. Throws a 400. */
-export function parseYaml(source: Buffer): Json {
-  const yaml = library();
-  const options = { version: '1.1', intAsBigInt: true, uniqueKeys: false, customTags: tagsOfGo } as const;
-  const [document] = yaml.parseAllDocuments(source.toString(), options);
-  const [error] = document?.errors ?? [];
-  // The library's messages quote the body, so only the code and the line are passed on.
-  if (error) throw new StatusError(400, `the body is not valid YAML: ${error.code} on line ${error.linePos?.[0].line}`);
-  if (document === undefined) return null;
-  yaml.visit(document, {
-    Scalar(_key, scalar) {
-      // The library takes a lone `.` or `e5` for a number, where Go has text.
-      if (typeof scalar.value === 'number' && /^[-+]?(?:\.?$|\.?[eE])/.test(scalar.source ?? '0'))
-        scalar.value = scalar.source;
-    },
-  });
-  try {
-    return toJson(document.toJS({ mapAsMap: true }), 0);
-  } catch (cause) {
-    throw cause instanceof StatusError
-      ? cause
-      : new StatusError(400, 'the YAML body has an alias that cannot be expanded');
-  }
-}
-
-function toJson(value: unknown, depth: number): Json {
-  if (depth > MAX_DEPTH) throw new StatusError(400, `the body is nested more than ${MAX_DEPTH} levels deep`);
-  if (value === null || typeof value === 'string' || typeof value === 'boolean') return value;
-  if (typeof value === 'bigint') return numberFrom(value.toString());
-  if (typeof value === 'number' && Number.isFinite(value)) return value;
-  if (value instanceof Uint8Array) return Buffer.from(value).toString();
-  if (Array.isArray(value)) return value.map((item) => toJson(item, depth + 1));
-  if (!(value instanceof Map)) throw new StatusError(400, 'the YAML body has a value that JSON cannot hold');
-  const object: JsonObject = {};
-  for (const [key, item] of value) {
-    if (typeof key === 'object') throw new StatusError(400, 'the YAML body has a key that JSON cannot hold');
-    put(object, String(key), toJson(item, depth + 1));
-  }
-  return object;
-}
-
-/** Block-style YAML that both 1.1 and 1.2 read as `value`. */
+/** Block-style YAML that both 1.1 and 1.2 read as `value`. A server calls `writeYaml`. */
 export function stringifyYaml(value: Json): string {
-  const yaml = library();
-  const exact: unknown = yaml.parse(stringifyJson(value), { intAsBigInt: true });
-  return yaml.stringify(exact, { compat: 'yaml-1.1', lineWidth: 0 });
+  return jsonToYaml(stringifyJson(value));
+}
+
+/** `parseYaml`, with a large document converted off the main thread. */
+export async function readYaml(source: Buffer, counter = new ValueCounter(), signal?: AbortSignal): Promise<Json> {
+  if (source.length <= MAX_INLINE_YAML_BYTES) return parseYaml(source, counter);
+  const { convertInThread } = await import('./yaml/thread.ts');
+  const json = await convertInThread({ to: 'json', source: source.toString(), maxValues: counter.limit }, signal);
+  return parseJson(json, counter);
+}
+
+/** `stringifyYaml`, with a large document converted off the main thread. */
+export async function writeYaml(value: Json, signal?: AbortSignal): Promise<string> {
+  const json = stringifyJson(value);
+  if (json.length <= MAX_INLINE_YAML_BYTES) return jsonToYaml(json);
+  const { convertInThread } = await import('./yaml/thread.ts');
+  return convertInThread({ to: 'yaml', source: json }, signal);
 }

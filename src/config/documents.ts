@@ -1,19 +1,17 @@
-import {
-  type Document,
-  isAlias,
-  isMap,
-  isNode,
-  isScalar,
-  isSeq,
-  LineCounter,
-  parseAllDocuments,
-  visit,
-  type YAMLError,
-} from 'yaml';
+import { type Document, isScalar, LineCounter, visit, type YAMLError } from 'yaml';
 
 import type { Json } from '../api/json.ts';
 import { InputError, type Problem } from './input-error.ts';
 import { displayName, readText } from './text.ts';
+import { documentsIn, LimitError } from './yaml-stream.ts';
+import { type Fault, inspect, offsetAt, type Position, REPEATED_KEY } from './yaml-tree.ts';
+
+/** A serving proxy reads its files again whenever they change, and has little memory to spare for that. */
+const SERVING_LIMITS = { bytes: 16 * 1024 * 1024, tokens: 250_000 };
+const OFFLINE_LIMITS = { bytes: 256 * 1024 * 1024, tokens: 5_000_000 };
+
+/** Nobody reads further than this, and finding the cause of each takes a pass over the text. */
+const MAX_PROBLEMS = 100;
 
 const NO_BREAK_SPACE = 'this line has a no-break space; replace it with a plain one';
 
@@ -31,6 +29,8 @@ export interface ReadOptions {
   readonly numbersAsText?: boolean;
   /** The file holds credentials, so no message may quote it. */
   readonly secret?: boolean;
+  /** The process serves nobody, so the file may be as large as a dump of a cluster's objects. */
+  readonly offline?: boolean;
 }
 
 /**
@@ -38,39 +38,64 @@ export interface ReadOptions {
  * are not empty, and throws an InputError with every syntax error.
  */
 export async function readDocuments(file: string, options: ReadOptions = {}): Promise<Source[]> {
-  const lineCounter = new LineCounter();
-  const text = withoutJsonComments(await readText(file));
-  const documents = parseAllDocuments(text, {
-    lineCounter,
-    merge: true,
-    prettyErrors: false,
-    logLevel: 'error',
-  });
+  const limits = options.offline ? OFFLINE_LIMITS : SERVING_LIMITS;
+  const text = withoutJsonComments(await readText(file, limits.bytes));
+  const lineAt = lineFinder(text);
   const problemAt = (offset: number, cause: string): Problem => ({
     file: displayName(file),
-    line: lineCounter.linePos(offset).line,
+    line: lineAt(offset),
     cause,
   });
 
   const problems: Problem[] = [];
   const sources: Source[] = [];
-  for (const document of documents) {
-    const faults = faultsOf(document, options).map(([offset, cause]) =>
-      problemAt(...(slipBefore(text, offset) ?? [offset, slipAt(text, offset) ?? cause])),
-    );
+  function add(document: Document.Parsed): void {
+    const { faults: oversights, root } = inspect(document);
+    const errors = errorsOf(document, options);
+    const faults = [...errors, ...oversights.filter(([, cause]) => errors.length === 0 || cause === REPEATED_KEY)]
+      .slice(0, MAX_PROBLEMS)
+      .map(([offset, cause]) => problemAt(...(slipBefore(text, offset) ?? [offset, slipAt(text, offset) ?? cause])));
     // One slip sets off several errors on its line, and the first is the one that names it.
     problems.push(...faults.filter((fault, i) => fault.line !== faults[i - 1]?.line));
-    if (faults.length > 0) continue;
+    if (faults.length > 0) return;
     if (options.numbersAsText) keepNumbersAsText(document);
     try {
-      const value = document.toJS({ maxAliasCount: 10_000 }) as Json;
-      if (value !== null) sources.push({ value, problem: (at, cause) => problemAt(offsetOf(document, at), cause) });
+      const value = document.toJS() as Json;
+      if (value !== null) sources.push(sourceOf(value, root, problemAt));
     } catch {
-      problems.push(problemAt(document.range[0], 'its aliases expand too far, or << merges what is not a mapping'));
+      problems.push(problemAt(document.range[0], '<< merges what is not a mapping'));
     }
+  }
+
+  try {
+    for await (const document of documentsIn(text, limits.tokens)) {
+      add(document);
+      if (problems.length >= MAX_PROBLEMS) break;
+    }
+  } catch (error) {
+    if (!(error instanceof LimitError)) throw error;
+    problems.push(problemAt(error.offset, error.message));
   }
   if (problems.length > 0) throw new InputError(problems);
   return sources;
+}
+
+/** A function of its own, so that the source does not keep the parser's tree alive. */
+function sourceOf(value: Json, root: Position, problemAt: (offset: number, cause: string) => Problem): Source {
+  return { value, problem: (location, cause) => problemAt(offsetAt(root, location), cause) };
+}
+
+/** Returns a function from an offset to its line. Most files have no problem, so the lines are found on first use. */
+function lineFinder(text: string): (offset: number) => number {
+  let lines: LineCounter | undefined;
+  return (offset) => {
+    if (lines === undefined) {
+      lines = new LineCounter();
+      lines.addNewLine(0);
+      for (let end = text.indexOf('\n'); end >= 0; end = text.indexOf('\n', end + 1)) lines.addNewLine(end + 1);
+    }
+    return lines.linePos(offset).line;
+  };
 }
 
 /** The part of a source at `location`, whose value the caller has already found. */
@@ -81,8 +106,12 @@ export function partOf(source: Source, location: Location, value: Json): Source 
 /** Editors allow `//` and block comments in JSON. They become spaces, so that every line keeps its number. */
 function withoutJsonComments(text: string): string {
   if (!/^\s*(?:[{[]|\/[/*])/.test(text)) return text;
-  const stringOrComment = /"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|(?<=^|[\s,])(\/\/.*|\/\*[^]*?\*\/)/g;
-  return text.replace(stringOrComment, (match, comment?: string) => comment?.replace(/./g, ' ') ?? match);
+  // An unclosed string or comment matches too, or the search would start over at each of its characters.
+  const stringOrComment = /"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|'[^'\n]*'|(?<=^|[\s,])(?:(\/\/.*|\/\*[^]*?\*\/)|\/\*[^]*)/g;
+  return text.replace(
+    stringOrComment,
+    (match, comment?: string) => comment?.replace(/.+/g, (line) => ' '.repeat(line.length)) ?? match,
+  );
 }
 
 /** What pasting leaves on a line. The parser would name only its effect. */
@@ -94,35 +123,20 @@ function slipAt(text: string, offset: number): string | undefined {
 }
 
 /** A tab or a no-break space where YAML wants a plain one can turn a line into text, and fail only some lines on. */
-function slipBefore(text: string, offset: number): [offset: number, cause: string] | undefined {
+function slipBefore(text: string, offset: number): Fault | undefined {
   if (/^\s*[{[]/.test(text)) return undefined;
-  const slip = /^ *(\t)[ \t]*[^\s#]|^[ -]*[\w./-]+:\u00a0/m.exec(text.slice(0, offset));
+  const slip = /^ *(\t)[ \t]*[^\s#]|^[ -]*[\w./][\w./-]*:\u00a0/m.exec(text.slice(0, offset));
   if (slip === null) return undefined;
   return [slip.index, slip[1] ? 'this line is indented with a tab; use spaces' : NO_BREAK_SPACE];
 }
 
-function faultsOf(document: Document.Parsed, { secret = false }: ReadOptions): [offset: number, cause: string][] {
+function errorsOf(document: Document.Parsed, { secret = false }: ReadOptions): Fault[] {
   // An unknown tag is only a warning to the parser, but `selector: !gpu` would then silently be an empty string.
   const errors = [...document.errors, ...document.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED')];
-  if (errors.length > 0) return errors.map((error) => [error.pos[0], causeOf(error, secret)]);
-  const faults: [number, string][] = [];
-  visit(document, {
-    Pair(_key, { key }) {
-      // No-break spaces are no indentation to YAML, so the key would silently move to another level.
-      if (isScalar(key) && key.source?.startsWith('\u00a0')) faults.push([key.range?.[0] ?? 0, 'bad indentation']);
-    },
-    Alias(_key, alias, parents) {
-      const target = alias.resolve(document);
-      const offset = alias.range?.[0] ?? 0;
-      if (target === undefined) faults.push([offset, 'this alias has no anchor; quote a value that starts with *']);
-      else if (parents.includes(target)) faults.push([offset, 'this alias is inside its own anchor']);
-    },
-  });
-  return faults;
+  return errors.map((error) => [error.pos[0], causeOf(error, secret)]);
 }
 
 function causeOf({ code, message }: YAMLError, secret: boolean): string {
-  if (code === 'DUPLICATE_KEY') return 'this key is given twice';
   if (code === 'TAG_RESOLVE_FAILED') return 'unknown YAML tag; quote a value that starts with !';
   if (code === 'BAD_DQ_ESCAPE')
     return 'unknown escape between double quotes; use single quotes, or double the backslash';
@@ -139,18 +153,4 @@ function keepNumbersAsText(document: Document): void {
       if (typeof scalar.value === 'number') scalar.value = scalar.source;
     },
   });
-}
-
-function offsetOf(document: Document.Parsed, location: Location): number {
-  let node: unknown = document.contents;
-  let offset = document.contents?.range[0] ?? 0;
-  for (const step of location) {
-    if (isAlias(node)) node = node.resolve(document);
-    const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && String(key.value) === step) : undefined;
-    node = isSeq(node) ? node.items[Number(step)] : pair?.value;
-    const start = pair?.key ?? node;
-    if (!isNode(start)) break;
-    offset = start.range?.[0] ?? offset;
-  }
-  return offset;
 }

@@ -1,5 +1,5 @@
 import { isObject, type JsonObject, stringAt, valueAt } from '../api/json.ts';
-import { partOf, readDocuments, type Source } from './documents.ts';
+import { partOf, readDocuments, type ReadOptions, type Source } from './documents.ts';
 import { InputError, type Problem } from './input-error.ts';
 
 export interface ObjectSource extends Source {
@@ -9,7 +9,7 @@ export interface ObjectSource extends Source {
 }
 
 /** The Kubernetes objects in a file: every document, with lists replaced by their items. */
-export async function readObjects(file: string): Promise<ObjectSource[]> {
+export async function readObjects(file: string, options?: ReadOptions): Promise<ObjectSource[]> {
   const objects: ObjectSource[] = [];
   const problems: Problem[] = [];
 
@@ -28,7 +28,7 @@ export async function readObjects(file: string): Promise<ObjectSource[]> {
     else if (items !== null) objects.push({ ...source, value, apiVersion, kind });
   }
 
-  for (const document of await readDocuments(file)) add(document);
+  for (const document of await readDocuments(file, options)) add(document);
   if (problems.length > 0) throw new InputError(problems);
   return objects;
 }

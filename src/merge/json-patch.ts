@@ -3,14 +3,17 @@
  * end, `replace` adds a missing key, and a missing key or value reads as null.
  */
 
-import { equal, isObject, type Json, type JsonObject, own, put } from '../api/json.ts';
+import { equal, isObject, type Json, type JsonObject, own, put, RawNumber } from '../api/json.ts';
 import { StatusError } from '../api/status.ts';
-import { MAX_DEPTH } from '../codec/json.ts';
+import { MAX_DEPTH, MAX_VALUES, ValueCounter } from '../codec/limits.ts';
 import { type Container, isContainer, type Provenance } from './provenance.ts';
 
 /** The server's own limits. */
 export const MAX_OPERATIONS = 10_000;
 const MAX_COPIED_BYTES = 3 * 1024 * 1024;
+
+/** An insertion or a removal shifts the rest of its list. This allows every operation a list of 5,000 items. */
+const MAX_SHIFTED_ITEMS = 5000 * MAX_OPERATIONS;
 
 export function applyJsonPatch(current: JsonObject, body: Json, provenance: Provenance): Json {
   const operations = body ?? [];
@@ -28,8 +31,9 @@ export function applyJsonPatch(current: JsonObject, body: Json, provenance: Prov
 
 /** The steps of a JSON pointer (RFC 6901). The server overlooks any text before the first slash. */
 export function parsePointer(pointer: string): string[] {
-  const steps = pointer.split('/').slice(1);
-  return steps.map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'));
+  // No document has a value deeper than this, so the steps beyond it cannot make the pointer name anything.
+  const steps = pointer.split('/', MAX_DEPTH + 3).slice(1);
+  return pointer.includes('~') ? steps.map((step) => step.split('~1').join('/').split('~0').join('~')) : steps;
 }
 
 export function pointerStep(step: string | number): string {
@@ -41,7 +45,9 @@ class Draft {
   root: Json;
   readonly #provenance: Provenance;
   readonly #copies = new Set<Json>();
+  readonly #counter = new ValueCounter(MAX_VALUES, 'the JSON patch copies or goes over');
   #copiedBytes = 0;
+  #shiftedItems = 0;
   #count = 0;
 
   constructor(root: JsonObject, provenance: Provenance) {
@@ -81,16 +87,31 @@ class Draft {
 
   #write(pointer: Json | undefined, value: Json, inList: 'insert' | 'overwrite'): void {
     const [parent, key] = this.#locate(pointer);
-    if (!Array.isArray(parent)) put(parent, key, value);
+    if (!Array.isArray(parent)) this.#put(parent, key, value);
     else if (inList === 'overwrite') parent[this.#index(key, parent.length)] = value;
-    else parent.splice(key === '-' ? parent.length : this.#index(key, parent.length + 1), 0, value);
+    else if (key === '-') parent.push(value);
+    else parent.splice(this.#shiftFrom(parent, this.#index(key, parent.length + 1)), 0, value);
+  }
+
+  #put(object: JsonObject, key: string, value: Json): void {
+    this.#counter.addNumericKey(object, key);
+    put(object, key, value);
+  }
+
+  #shiftFrom(list: Json[], index: number): number {
+    this.#shiftedItems += list.length - index;
+    if (this.#shiftedItems <= MAX_SHIFTED_ITEMS) return index;
+    throw new StatusError(
+      413,
+      `the JSON patch shifts more than ${MAX_SHIFTED_ITEMS} list items: replace the list whole`,
+    );
   }
 
   #take(pointer: Json | undefined): Json {
     const [parent, key] = this.#locate(pointer);
     const value = this.#child(parent, key);
     if (value === undefined) throw this.#failure('its path does not exist');
-    if (Array.isArray(parent)) parent.splice(this.#index(key, parent.length), 1);
+    if (Array.isArray(parent)) parent.splice(this.#shiftFrom(parent, this.#index(key, parent.length)), 1);
     else delete parent[key];
     return value;
   }
@@ -105,6 +126,8 @@ class Draft {
     const steps = typeof pointer === 'string' ? parsePointer(pointer) : [];
     const key = steps.pop();
     if (key === undefined) throw this.#failure('it has no valid path');
+    if (steps.length > MAX_DEPTH) throw tooDeep();
+    this.#counter.add(steps.length);
     let parent = (this.root = this.#editable(this.root));
     for (const step of steps) {
       const child = this.#editable(this.#child(parent, step));
@@ -136,14 +159,16 @@ class Draft {
   /** Each copy can double the document, so the bytes are counted as they are copied. */
   #clone(value: Json, depth: number): Json {
     if (depth > MAX_DEPTH) throw tooDeep();
-    this.#copiedBytes += typeof value === 'string' ? value.length + 2 : 2;
+    this.#copiedBytes += 2 + (value instanceof RawNumber ? value.text : typeof value === 'string' ? value : '').length;
     if (this.#copiedBytes > MAX_COPIED_BYTES) throw this.#failure(`more than ${MAX_COPIED_BYTES} bytes are copied`);
+    this.#counter.add(isContainer(value) ? 2 : 1);
     if (Array.isArray(value)) return value.map((item) => this.#clone(item, depth + 1));
     if (!isObject(value)) return value;
     const copy: JsonObject = {};
     for (const [key, child] of Object.entries(value)) {
       this.#copiedBytes += key.length + 2;
-      put(copy, key, this.#clone(child, depth + 1));
+      this.#counter.add(1);
+      this.#put(copy, key, this.#clone(child, depth + 1));
     }
     return copy;
   }

@@ -3,6 +3,7 @@
 import { isObject, type Json, type JsonObject, own, put } from '../api/json.ts';
 import { StatusError } from '../api/status.ts';
 import { stringifyJson } from '../codec/json.ts';
+import { MAX_VALUES } from '../codec/limits.ts';
 import type { ListType, Type } from '../schema/types.ts';
 import { typeBelow } from './merge-patch.ts';
 import type { Provenance } from './provenance.ts';
@@ -12,8 +13,11 @@ export const RETAIN_KEYS = '$retainKeys';
 export const SET_ORDER = '$setElementOrder/';
 export const DELETE_FROM = '$deleteFromPrimitiveList/';
 
-/** A patch can name one item over and over, and have it copied each time. No honest patch comes near this. */
-const MAX_STEPS = 2_000_000;
+/**
+ * A step is a key or a list item that the merge goes over. The size of a patch does not bound them, since it can name
+ * one large item over and over, and have it copied each time.
+ */
+const MAX_STEPS = MAX_VALUES / 2;
 
 interface Run {
   readonly provenance: Provenance;
@@ -45,10 +49,10 @@ export function directiveOf(value: Json | undefined): Json | undefined {
 
 /** What tells the items of a merged list apart: the value of the merge key, or else the item itself. */
 export function mergeIdOf(item: Json, mergeKey: string | undefined): string {
-  if (mergeKey === undefined) return stringifyJson(item);
-  const id = isObject(item) ? own(item, mergeKey) : undefined;
+  const id = mergeKey === undefined ? item : isObject(item) ? own(item, mergeKey) : undefined;
   if (id === undefined) throw malformed(`an item of a merged list lacks its key, ${mergeKey}`);
-  return stringifyJson(id);
+  // Most ids are names, which stand for themselves. The NUL keeps every other id apart from them.
+  return typeof id === 'string' && !id.startsWith('\0') ? id : `\0${stringifyJson(id)}`;
 }
 
 function mergeObject(original: JsonObject, patch: JsonObject, type: Type | undefined, run: Run): JsonObject {
@@ -83,7 +87,7 @@ function mergeObject(original: JsonObject, patch: JsonObject, type: Type | undef
     if (value === null) run.provenance.noteNull(result, key);
   }
   for (const key of keys.filter((each) => each.startsWith(DELETE_FROM))) {
-    deleteFromList(result, key.slice(DELETE_FROM.length), patch[key] as Json);
+    deleteFromList(result, key.slice(DELETE_FROM.length), patch[key] as Json, run);
   }
   return result;
 }
@@ -102,12 +106,14 @@ function retained(original: JsonObject, patch: JsonObject): JsonObject {
   return Object.fromEntries(Object.entries(original).filter(([key]) => keys.has(key)));
 }
 
-function deleteFromList(result: JsonObject, name: string, values: Json): void {
+function deleteFromList(result: JsonObject, name: string, values: Json, run: Run): void {
   const list = own(result, name);
   if (values === null) delete result[name];
   if (!Array.isArray(list) || !Array.isArray(values)) return;
-  const deleted = new Set(values.map(stringifyJson));
-  const rest = list.filter((item) => !deleted.has(stringifyJson(item)));
+  spendOnList(run, list, undefined);
+  spendOnList(run, values, undefined);
+  const deleted = new Set(values.map((value) => mergeIdOf(value, undefined)));
+  const rest = list.filter((item) => !deleted.has(mergeIdOf(item, undefined)));
   put(result, name, rest);
 }
 
@@ -140,8 +146,9 @@ interface MergedList {
 function mergeList(original: Json[], patch: Json[], type: Type | undefined, run: Run): MergedList {
   const merge = mergeOf(type);
   if (merge === undefined) return { items: patch, storedOrder: original };
-  spend(run, original.length);
   const { key } = merge;
+  spendOnList(run, original, key);
+  spendOnList(run, patch, key);
   const idOf = (item: Json): string => mergeIdOf(item, key);
   if (key === undefined) {
     const union = new Map([...original, ...patch].map((item) => [idOf(item), item]));
@@ -181,13 +188,13 @@ function mergeInOrder(
     throw malformed(`${SET_ORDER} must be a list, and apply to one`);
   }
   const key = mergeOf(type)?.key;
+  for (const list of [stored, order]) spendOnList(run, list, key);
   const additions = edits.filter((item) => directiveOf(item) === undefined);
   if (order.length > 0 && !isSubsequence(additions, order, key)) {
     throw malformed(`the items of a list are not in the order that ${SET_ORDER} gives`);
   }
   if (original === undefined && patch === undefined) return undefined;
   if (original === undefined) return arrange(asNewValue(edits, run) as Json[], order, [], key);
-  spend(run, stored.length);
   const { items, storedOrder } = patch ? mergeList(stored, edits, type, run) : { items: stored, storedOrder: stored };
   return arrange(items, order, storedOrder, key);
 }
@@ -224,12 +231,26 @@ function isSubsequence(items: Json[], order: Json[], mergeKey: string | undefine
 
 /** Where each key first occurs. */
 function positionsIn(items: Json[], mergeKey: string | undefined): Map<string, number> {
-  return new Map(items.map((item, index) => [mergeIdOf(item, mergeKey), index] as const).reverse());
+  const positions = new Map<string, number>();
+  for (let i = items.length - 1; i >= 0; i--) positions.set(mergeIdOf(items[i] as Json, mergeKey), i);
+  return positions;
 }
 
 function spend(run: Run, steps: number): void {
   run.steps += steps;
-  if (run.steps > MAX_STEPS) throw new StatusError(422, 'the strategic patch merges into the same items too often');
+  if (run.steps <= MAX_STEPS) return;
+  throw new StatusError(
+    422,
+    `the strategic patch goes over more than ${MAX_STEPS} keys and list items, or the same ones too often`,
+  );
+}
+
+/** An id that is not a name or a number is written out at each comparison, so it costs by its length. */
+function spendOnList(run: Run, items: Json[], mergeKey: string | undefined): void {
+  for (const item of items) {
+    const id = mergeKey !== undefined && isObject(item) ? (own(item, mergeKey) ?? null) : item;
+    spend(run, 1 + Math.floor(mergeIdOf(id, undefined).length / (typeof id === 'string' ? 256 : 8)));
+  }
 }
 
 function malformed(cause: string): StatusError {

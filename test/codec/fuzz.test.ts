@@ -95,7 +95,7 @@ test('a flood of tiny fields decodes to a size in proportion', (t) => {
     'parts of an inlined struct': field(2, field(1, field(2, unknown), field(2, unknown))),
   };
   for (const [title, piece] of Object.entries(floods)) {
-    const body = envelope('v1', 'Pod', Buffer.alloc(piece.length * 100_000, piece));
+    const body = envelope('v1', 'Pod', Buffer.alloc(piece.length * 20_000, piece));
     const text = stringifyJson(decodeProtobuf(body, NEWEST_RELEASE));
     t.true(text.length < 4 * body.length, title);
     t.is(text.includes(UNKNOWN_FIELDS), piece.includes(unknown), title);

@@ -4,7 +4,8 @@ import fc from 'fast-check';
 import { RawNumber } from '../../src/api/json.ts';
 import { StatusError } from '../../src/api/status.ts';
 import { JsonListSplitter } from '../../src/codec/json-list.ts';
-import { MAX_DEPTH, parseJson, stringifyJson } from '../../src/codec/json.ts';
+import { parseJson, stringifyJson } from '../../src/codec/json.ts';
+import { MAX_DEPTH } from '../../src/codec/limits.ts';
 import { jsonFrames, protobufFrames, withLengthPrefix } from '../../src/codec/watch-frames.ts';
 import { parseYaml, stringifyYaml } from '../../src/codec/yaml.ts';
 

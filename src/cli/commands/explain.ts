@@ -28,7 +28,7 @@ const RELEASES = Array.from({ length: NEWEST_RELEASE - OLDEST_RELEASE + 1 }, (_,
 export function explain(file: string, options: ExplainOptions): Promise<number> {
   return printReport(async () => {
     const client = await clientOf(options);
-    const objects = await readObjects(file);
+    const objects = await readObjects(file, { offline: true });
     if (objects.length === 0) throw new InputError([{ file: displayName(file), cause: 'holds no Kubernetes object' }]);
     const misspelt = objects.filter(
       ({ apiVersion, kind }) => isBuiltInVersion(apiVersion) && !releasesOf(apiVersion, kind),

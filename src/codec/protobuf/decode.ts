@@ -1,24 +1,34 @@
 /** From a message's bytes to what Go's JSON would be. */
 import { isObject, type Json, type JsonObject, put } from '../../api/json.ts';
-import { StatusError } from '../../api/status.ts';
-import { MAX_DEPTH } from '../json.ts';
+import type { StatusError } from '../../api/status.ts';
+import { MAX_DEPTH, tooDeep, type ValueCounter } from '../limits.ts';
 import { type InlinedStruct, type Layout, type Message, type Table, UNKNOWN_FIELDS, type WireField } from './layout.ts';
 import { DELIMITED, malformed, Reader, tagOf } from './reader.ts';
 import { written } from './writer.ts';
 
 const NO_BYTES = Buffer.alloc(0);
 
-/** Adds the fields in `bytes` to `object`, and returns it. Throws a 400 for bytes that Go would refuse. */
-export function decodeMessage(bytes: Buffer, message: Message, object: JsonObject = {}): JsonObject {
-  return new Decoder(bytes).decode(message, object);
+/**
+ * Adds the fields in `bytes` to `object`, and returns it. Throws a 400 for bytes that Go would refuse, and a 413 for too
+ * many values.
+ */
+export function decodeMessage(
+  bytes: Buffer,
+  message: Message,
+  counter: ValueCounter,
+  object: JsonObject = {},
+): JsonObject {
+  return new Decoder(bytes, counter).decode(message, object);
 }
 
 class Decoder {
   readonly #reader: Reader;
+  readonly #counter: ValueCounter;
   /** Each struct's unknown fields so far, as Latin-1: a string grows without being copied. */
   #unknown: Map<JsonObject, string> | undefined;
 
-  constructor(bytes: Buffer) {
+  constructor(bytes: Buffer, counter: ValueCounter) {
+    this.#counter = counter;
     this.#reader = new Reader(bytes);
   }
 
@@ -36,7 +46,7 @@ class Decoder {
 
   /** Reads to the end of the message, and returns the fields that are not in the table. */
   #fields(table: Table, object: JsonObject, depth: number): string {
-    if (depth > MAX_DEPTH) throw new StatusError(400, `the body is nested more than ${MAX_DEPTH} levels deep`);
+    if (depth > MAX_DEPTH) throw tooDeep();
     const reader = this.#reader;
     let unknown = '';
     while (!reader.done) {
@@ -44,6 +54,7 @@ class Decoder {
       const tag = reader.tag();
       const field = table.byNumber[tag >>> 3];
       if (field === undefined) {
+        this.#counter.add(2);
         reader.skip(tag);
         unknown += reader.bytes.toString('latin1', start, reader.position);
       } else if (field.count === 'inlined') unknown += this.#inlined(field, tag, object, depth);
@@ -51,7 +62,11 @@ class Decoder {
       else if (field.count === 'map') this.#entry(field, tag, object, depth + 1);
       else this.#single(field, tag, object, depth);
     }
-    for (const name of table.nullable) object[name] ??= null;
+    for (const name of table.nullable) {
+      if (object[name] !== undefined) continue;
+      this.#counter.add(2);
+      object[name] = null;
+    }
     return unknown;
   }
 
@@ -60,24 +75,35 @@ class Decoder {
     const outer = this.#enter(tag);
     const unknown = this.#fields(layout.table(), object, depth);
     this.#reader.leave(outer);
-    return unknown && written((writer) => writer.header(number, unknown.length)).toString('latin1') + unknown;
+    if (unknown === '') return '';
+    this.#counter.add(4);
+    return written((writer) => writer.header(number, unknown.length)).toString('latin1') + unknown;
   }
 
   #single({ name, layout, omitted }: WireField, tag: number, object: JsonObject, depth: number): void {
     const earlier = object[name];
     const value = this.#value(layout, tag, depth, earlier);
-    if (value !== omitted) object[name] = value;
-    else if (earlier !== undefined) delete object[name];
+    if (value !== omitted) {
+      this.#counter.add(2);
+      object[name] = value;
+    } else if (earlier !== undefined) delete object[name];
   }
 
   #items({ name, layout }: WireField, tag: number, object: JsonObject, depth: number): void {
     if (layout.is === 'message' || layout.wireType === DELIMITED || (tag & 7) !== DELIMITED) {
-      ((object[name] ??= []) as Json[]).push(this.#value(layout, tag, depth));
+      this.#append(object, name, this.#value(layout, tag, depth));
       return;
     }
     const outer = this.#enter(tag);
-    while (!this.#reader.done) ((object[name] ??= []) as Json[]).push(layout.read(this.#reader));
+    while (!this.#reader.done) this.#append(object, name, layout.read(this.#reader, this.#counter, depth));
     this.#reader.leave(outer);
+  }
+
+  #append(object: JsonObject, name: string, item: Json): void {
+    this.#counter.add(object[name] === undefined ? 3 : 1);
+    // A list that starts empty would be given room for 17 items at its first push.
+    if (Array.isArray(object[name])) object[name].push(item);
+    else object[name] = [item];
   }
 
   #entry({ name, layout }: WireField, tag: number, object: JsonObject, depth: number): void {
@@ -93,14 +119,17 @@ class Decoder {
       else reader.skip(part);
     }
     reader.leave(outer);
-    put((object[name] ??= {}) as JsonObject, key, value === undefined ? zeroOf(layout) : value);
+    this.#counter.add(object[name] === undefined ? 4 : 2);
+    const map = (object[name] ??= {}) as JsonObject;
+    this.#counter.addNumericKey(map, key);
+    put(map, key, value === undefined ? zeroOf(layout, this.#counter) : value);
   }
 
   /** A struct that comes twice is merged into the `earlier` one. */
   #value(layout: Layout, tag: number, depth: number, earlier?: Json): Json {
     if (layout.is === 'primitive') {
       if ((tag & 7) !== layout.wireType) throw wrongWireType(tag);
-      return layout.read(this.#reader);
+      return layout.read(this.#reader, this.#counter, depth);
     }
     const object = layout.form === undefined && isObject(earlier) ? earlier : {};
     const outer = this.#enter(tag);
@@ -118,9 +147,9 @@ class Decoder {
   }
 }
 
-function zeroOf(layout: Layout): Json {
+function zeroOf(layout: Layout, counter: ValueCounter): Json {
   if (layout.is === 'primitive') return layout.zero;
-  return layout.form === undefined ? decodeMessage(NO_BYTES, layout) : layout.form.toJson({});
+  return layout.form === undefined ? decodeMessage(NO_BYTES, layout, counter) : layout.form.toJson({});
 }
 
 function wrongWireType(tag: number): StatusError {

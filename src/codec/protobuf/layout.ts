@@ -1,5 +1,6 @@
 /** How values lie on the wire. These tables drive both directions. */
 import type { Json, JsonObject } from '../../api/json.ts';
+import type { ValueCounter } from '../limits.ts';
 import type { Reader } from './reader.ts';
 import type { Writer } from './writer.ts';
 
@@ -12,7 +13,8 @@ export interface Primitive {
   readonly is: 'primitive';
   readonly wireType: number;
   readonly zero: Json;
-  read(reader: Reader): Json;
+  /** `counter` and `depth` matter only to a value that is a document of its own. */
+  read(reader: Reader, counter: ValueCounter, depth: number): Json;
   /** Writes the value without a tag. False, with nothing written, if it is not of this type. */
   write(writer: Writer, value: Json): boolean;
 }

@@ -2,6 +2,7 @@
 import type { JsonObject } from '../../api/json.ts';
 import type { Release } from '../../api/release.ts';
 import type { KindName } from '../../schema/catalog.ts';
+import { ValueCounter } from '../limits.ts';
 import { checkObjectSize } from '../watch-frames.ts';
 import { kindMessage } from './compile.ts';
 import { decodeMessage } from './decode.ts';
@@ -58,7 +59,9 @@ export class ProtobufListSplitter {
   end(): JsonObject {
     if (this.#layout === undefined || this.#left > 0 || this.#pendingBytes > 0) throw truncated();
     const { message, items } = this.#layout;
-    const list = decodeMessage(Buffer.concat(this.#members), message, { ...this.#nameInEnvelope() });
+    const list = decodeMessage(Buffer.concat(this.#members), message, ValueCounter.unlimited(), {
+      ...this.#nameInEnvelope(),
+    });
     if (items !== undefined) delete list['items'];
     return list;
   }
@@ -85,7 +88,7 @@ export class ProtobufListSplitter {
     if (layout === undefined || head.tag !== tagOf(layout.number, DELIMITED)) {
       return this.#keep(this.#members, bytes.subarray(0, head.end));
     }
-    items.push(decodeMessage(bytes.subarray(head.start, head.end), layout.message));
+    items.push(decodeMessage(bytes.subarray(head.start, head.end), layout.message, ValueCounter.unlimited()));
     return head.end;
   }
 

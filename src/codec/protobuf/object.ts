@@ -1,6 +1,7 @@
 /** Whole objects in Kubernetes protobuf. In both directions, `release` is that of the other side. */
 import { isObject, type Json, type JsonObject } from '../../api/json.ts';
 import type { Release } from '../../api/release.ts';
+import { ValueCounter } from '../limits.ts';
 import { kindMessage } from './compile.ts';
 import { decodeMessage } from './decode.ts';
 import { encodeMessage } from './encode.ts';
@@ -13,11 +14,11 @@ export { UNKNOWN_FIELDS };
 
 /**
  * What Go's JSON would be for the object in an envelope, with its `apiVersion` and `kind`. Throws a 400 for bytes that
- * are malformed or cut short, and a 415 for a kind that is not in the schema.
+ * are malformed or cut short, a 413 for too many values, and a 415 for a kind that is not in the schema.
  */
-export function decodeProtobuf(bytes: Buffer, release: Release): JsonObject {
+export function decodeProtobuf(bytes: Buffer, release: Release, counter = new ValueCounter()): JsonObject {
   const { apiVersion, kind, raw } = openEnvelope(bytes);
-  return decodeMessage(raw, kindMessage(apiVersion, kind, release), { kind, apiVersion });
+  return decodeMessage(raw, kindMessage(apiVersion, kind, release), counter, { kind, apiVersion });
 }
 
 /**

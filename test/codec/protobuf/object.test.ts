@@ -1,7 +1,8 @@
 import test from 'ava';
 
 import { RawNumber, valueAt, withValue } from '../../../src/api/json.ts';
-import { MAX_DEPTH, parseJson } from '../../../src/codec/json.ts';
+import { parseJson } from '../../../src/codec/json.ts';
+import { MAX_DEPTH } from '../../../src/codec/limits.ts';
 import { ProtobufListSplitter } from '../../../src/codec/protobuf/list.ts';
 import { decodeProtobuf, encodeProtobuf, needsProtobuf, UNKNOWN_FIELDS } from '../../../src/codec/protobuf/object.ts';
 import { formatDuration, parseDuration } from '../../../src/codec/protobuf/time.ts';

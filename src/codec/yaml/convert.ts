@@ -1,0 +1,151 @@
+/** YAML to JSON text and back, as kube-apiserver converts it. This runs on the main thread or in a worker. */
+import { createRequire } from 'node:module';
+
+import type * as Yaml from 'js-yaml';
+
+import { RawNumber } from '../../api/json.ts';
+import { StatusError } from '../../api/status.ts';
+import { parseJson } from '../json.ts';
+import { MAX_BODY_BYTES, MAX_DEPTH, MAX_VALUES, tooDeep, ValueCounter } from '../limits.ts';
+
+const INT_TAG = 'tag:yaml.org,2002:int';
+const FLOAT_TAG = 'tag:yaml.org,2002:float';
+
+/** Go reads any longer run of digits as a float, or as text. */
+const INTEGER = /^([-+]?)(0x[\da-f]{1,64}|0o?[0-7]{1,64}|0b[01]{1,64}|0|[1-9]\d{0,63})$/i;
+const FLOAT = /^[-+]?(?:\.\d+|\d+(?:\.\d*)?)(?:[eE][-+]?\d+)?$/;
+const NOT_FINITE = /^(?:[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))$/;
+
+/** YAML bodies are rare, so the library is loaded by the first one. */
+function library(): typeof Yaml {
+  return createRequire(import.meta.url)('js-yaml') as typeof Yaml;
+}
+
+let schemas: { readonly read: Yaml.Schema; readonly write: Yaml.Schema } | undefined;
+
+function schemasOfGo(): NonNullable<typeof schemas> {
+  return (schemas ??= { read: readingSchema(library()), write: writingSchema(library()) });
+}
+
+/** YAML 1.1 as Go's parser has it: `yes` is true and `010` is 8, but times and base-60 numbers are text. */
+function readingSchema(yaml: typeof Yaml): Yaml.Schema {
+  const number = (tag: string, read: (text: string) => unknown): Yaml.ScalarTagDefinition =>
+    yaml.defineScalarTag(tag, {
+      implicit: true,
+      implicitFirstChars: '+-.0123456789'.split(''),
+      resolve: (text) => read(text.replaceAll('_', '')) ?? yaml.NOT_RESOLVED,
+      identify: () => false,
+    });
+  // Go ignores a tag that it does not know.
+  const anyTag = { tagName: '', matchByTagPrefix: true };
+  return yaml.FAILSAFE_SCHEMA.withTags(
+    [yaml.nullYaml11Tag, yaml.boolYaml11Tag, number(INT_TAG, readInteger), number(FLOAT_TAG, readFloat)],
+    [yaml.mergeTag, yaml.binaryTag, yaml.realMapTag],
+    [yaml.strTag, yaml.seqTag, yaml.realMapTag].map((tag) => ({ ...tag, ...anyTag })),
+  );
+}
+
+function readInteger(text: string): bigint | undefined {
+  const [, sign, digits] = INTEGER.exec(text) ?? [];
+  if (digits === undefined) return undefined;
+  const magnitude = BigInt(digits.replace(/^0(?=\d)/, '0o'));
+  return sign === '-' ? -magnitude : magnitude;
+}
+
+function readFloat(text: string): number | undefined {
+  if (NOT_FINITE.test(text)) return NaN;
+  return FLOAT.test(text) && Number.isFinite(Number(text)) ? Number(text) : undefined;
+}
+
+/** Quotes every string that YAML 1.1 or 1.2 would read as something else, and writes exact numbers as they are. */
+function writingSchema(yaml: typeof Yaml): Yaml.Schema {
+  const tags = yaml.DUMP_SCHEMA.tags.map((tag) => {
+    if (tag.nodeKind !== 'scalar' || (tag.tagName !== INT_TAG && tag.tagName !== FLOAT_TAG)) return tag;
+    const isOwn = ({ text }: RawNumber): boolean => /^-?\d+$/.test(text) === (tag.tagName === INT_TAG);
+    return {
+      ...tag,
+      identify: (value: unknown) => (value instanceof RawNumber ? isOwn(value) : tag.identify(value)),
+      represent: (value: unknown) => (value instanceof RawNumber ? value.text : tag.represent(value)),
+    };
+  });
+  return new yaml.Schema(tags);
+}
+
+/** The first document, with its aliases expanded. Throws a 400 if it is malformed, and a 413 if it is too large. */
+export function yamlToJson(source: string, maxValues: number): string {
+  const writer = new JsonWriter(new ValueCounter(maxValues), source.length + MAX_BODY_BYTES);
+  writer.write(load(source) ?? null, 0);
+  return writer.text;
+}
+
+/** Block-style YAML that both 1.1 and 1.2 read as the JSON given. */
+export function jsonToYaml(json: string): string {
+  const options = { schema: schemasOfGo().write, lineWidth: -1, noRefs: true };
+  return library().dump(parseJson(json, ValueCounter.unlimited()), options);
+}
+
+function load(source: string): unknown {
+  const yaml = library();
+  // The library counts a scalar as a level. With `json`, the last of two equal keys wins.
+  const options = {
+    schema: schemasOfGo().read,
+    json: true,
+    maxDepth: MAX_DEPTH + 2,
+    maxTotalMergeKeys: MAX_VALUES / 4,
+  };
+  try {
+    return yaml.loadAll(source, options)[0];
+  } catch (error) {
+    const { reason = '', mark } = error instanceof yaml.YAMLException ? error : {};
+    if (reason.startsWith('nesting exceeded')) throw tooDeep();
+    if (reason.includes('maxTotalMergeKeys')) {
+      throw new StatusError(413, `the YAML body merges more than ${options.maxTotalMergeKeys} keys with <<`);
+    }
+    // The library's messages quote the body, so only the line is passed on.
+    throw new StatusError(400, `the body is not valid YAML${mark ? ` on line ${mark.line + 1}` : ''}`);
+  }
+}
+
+/** An alias is a shared reference until it is written out, so this is where a document can blow up. */
+class JsonWriter {
+  text = '';
+  readonly #counter: ValueCounter;
+  readonly #maxTextLength: number;
+  #textLength = 0;
+
+  constructor(counter: ValueCounter, maxTextLength: number) {
+    this.#counter = counter;
+    this.#maxTextLength = maxTextLength;
+  }
+
+  write(value: unknown, depth: number): void {
+    this.#counter.add(1);
+    if (!Array.isArray(value) && !(value instanceof Map)) return this.#scalar(value);
+    if (depth >= MAX_DEPTH) throw tooDeep();
+    let separator = '';
+    this.text += Array.isArray(value) ? '[' : '{';
+    for (const [key, item] of value.entries()) {
+      this.text += separator;
+      separator = ',';
+      if (value instanceof Map) this.#key(key);
+      this.write(item, depth + 1);
+    }
+    this.text += Array.isArray(value) ? ']' : '}';
+  }
+
+  #key(key: unknown): void {
+    if (typeof key === 'object') throw new StatusError(400, 'the YAML body has a key that JSON cannot hold');
+    this.write(String(key as string | number | bigint | boolean), 0);
+    this.text += ':';
+  }
+
+  #scalar(value: unknown): void {
+    if (Number.isNaN(value)) throw new StatusError(400, 'the YAML body has a value that JSON cannot hold');
+    const scalar = value instanceof Uint8Array ? Buffer.from(value).toString() : value;
+    const text = typeof scalar === 'string' ? scalar : String(scalar);
+    if ((this.#textLength += text.length) > this.#maxTextLength) {
+      throw new StatusError(413, `the aliases of the YAML body expand to more than ${MAX_BODY_BYTES} bytes`);
+    }
+    this.text += typeof scalar === 'string' ? JSON.stringify(text) : text;
+  }
+}

@@ -1,0 +1,31 @@
+import test from 'ava';
+
+import { readDocuments } from '../../src/config/documents.ts';
+import { InputError } from '../../src/config/input-error.ts';
+import { save } from '../support/saved-files.ts';
+
+const read = (text, options?) => readDocuments(save({ 'file.yaml': text }), options);
+const refusal = (message) => ({ instanceOf: InputError, message });
+
+test('a deeply nested file is refused', async (t) => {
+  for (const step of ['- ', '[', '{a: ', '? ']) {
+    await t.throwsAsync(read(`a:\n  ${step.repeat(3000)}x`), refusal(/:2: is nested more than 200 levels deep/), step);
+  }
+  const nested = (inner) => `${'['.repeat(150)}${inner}${']'.repeat(150)}`;
+  await t.throwsAsync(read(`a: &a ${nested('')}\nb: ${nested('*a')}`), refusal(/:2: this alias nests more than 200/));
+});
+
+test('aliases work until they expand too far', async (t) => {
+  const [{ value }] = await read(`a: &a x\nb: [${'*a,'.repeat(10_000)}]`);
+  t.is(value.b.length, 10_000);
+  const doubling = Array.from({ length: 40 }, (_, i) => `a${i + 1}: &a${i + 1} [*a${i}, *a${i}]`).join('\n');
+  await t.throwsAsync(read(`a0: &a0 x\n${doubling}`), refusal(/aliases expand too far/));
+});
+
+test('a serving proxy limits the size of a file and of each document', async (t) => {
+  await t.throwsAsync(read(`#${'-'.repeat(16 << 20)}`), refusal(/larger than the limit of 16 MiB/));
+  t.deepEqual(await read(`#${'-'.repeat(16 << 20)}`, { offline: true }), []);
+  const half = `a: 1\n${'#\n'.repeat(70_000)}b: 1\n`;
+  await t.throwsAsync(read(half + half), refusal(/more than 250000 YAML tokens; split it with ---/));
+  t.is((await read(`${half}---\n${half}`)).length, 2);
+});
