@@ -1,5 +1,6 @@
 import type { Logger } from 'pino';
 
+import type { Reloader } from '../reload/reloader.ts';
 import { loadAccess, type Access, type AccessSource } from '../upstream/access.ts';
 import { connectUpstream } from '../upstream/connect.ts';
 import type { Upstream } from '../upstream/upstream.ts';
@@ -7,12 +8,20 @@ import { variableOf } from './flags.ts';
 import type { Options } from './options.ts';
 
 /** Reads the proxy's own access to the cluster, and connects with it. */
-export async function connect(options: Options, logger: Logger): Promise<{ access: Access; upstream: Upstream }> {
+export async function connect(
+  options: Options,
+  logger: Logger,
+  reloader?: Reloader,
+): Promise<{ access: Access; upstream: Upstream }> {
   const { kubeconfig: file, upstreams, identity, serviceAccountDir } = options;
-  const access = await loadAccess(await accessSource(file, serviceAccountDir), logger);
+  const access = await loadAccess(await accessSource(file, serviceAccountDir), logger, reloader);
   const servers = upstreams.length > 0 ? upstreams : undefined;
   const frontProxy = identity === 'front-proxy' ? options.frontProxy : undefined;
-  return { access, upstream: await connectUpstream({ access, servers, frontProxy, logger }) };
+  const needsOwnCredentials = identity === 'own' || identity === 'impersonate';
+  return {
+    access,
+    upstream: await connectUpstream({ access, servers, frontProxy, needsOwnCredentials, logger, reloader }),
+  };
 }
 
 async function accessSource(file: string | undefined, serviceAccountDir: string): Promise<AccessSource> {

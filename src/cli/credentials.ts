@@ -2,12 +2,12 @@ import { join } from 'node:path';
 
 import type { Logger } from 'pino';
 
+import type { Reloader } from '../reload/reloader.ts';
 import { reachableHost, urlOf, type ListenAddress } from '../server/address.ts';
 import type { AgentAccess } from '../server/agent/access.ts';
 import { writeServiceAccount } from '../server/agent/service-account.ts';
 import { secretFor } from '../server/identity/secret.ts';
 import type { ListenerTls } from '../server/listener.ts';
-import type { Reloader } from '../server/reloadable.ts';
 import { StateDirectory } from '../server/state-directory.ts';
 import { clientAuthoritiesFrom } from '../server/tls/client-authorities.ts';
 import { selfSignedIn } from '../server/tls/self-signed.ts';

@@ -2,13 +2,13 @@ import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 import { loadSettings, type LoadedSettings } from '../config/load.ts';
+import { Reloader } from '../reload/reloader.ts';
 import { urlOf, type ListenAddress } from '../server/address.ts';
 import { serveAdmin } from '../server/admin/endpoints.ts';
 import { ClientStats } from '../server/admin/client-stats.ts';
 import { createIdentifier } from '../server/identity/identify.ts';
 import { listen } from '../server/listener.ts';
 import { createNotices } from '../server/notices.ts';
-import { Reloader } from '../server/reloadable.ts';
 import { loadListenerCredentials, publishToAgents } from './credentials.ts';
 import { version } from './help.ts';
 import { createLogger } from './logger.ts';
@@ -42,7 +42,7 @@ export async function serve(options: Options): Promise<void> {
   // Most of the code loads while a child process makes the first certificate.
   const starting = Promise.all([
     loadListenerCredentials(options, reloader),
-    import('./connect.ts').then(({ connect }) => connect(options, logger)),
+    import('./connect.ts').then(({ connect }) => connect(options, logger, reloader)),
     import('../proxy/proxy.ts'),
   ]);
   const started = await Promise.race([starting, stopped]);

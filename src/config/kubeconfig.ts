@@ -89,6 +89,8 @@ function userEntry(folder: string): v.GenericSchema<unknown, { user?: Kubeconfig
     username: optional(words),
     password: optional(words),
     as: optional(words),
+    'as-uid': optional(words),
+    'as-groups': optional(listOf(text)),
     exec: optional(exec),
     'auth-provider': optional(openMapping({ name: text, config: optional(providerConfig) })),
   });
@@ -131,8 +133,18 @@ export async function readKubeconfig(files: string): Promise<KubeconfigDocument>
   const userSource = chosen.user === undefined ? undefined : follow(context, ['context', 'user'], 'user');
   const cluster = clusterSource && check(clusterEntry(clusterSource.folder), clusterSource, problems)?.cluster;
   const user = userSource && check(userEntry(userSource.folder), userSource, problems)?.user;
+  if (clusterSource && cluster && skipsItsAuthority(cluster)) {
+    const cause =
+      'insecure-skip-tls-verify would ignore the certificate authority; kubectl refuses this too. Remove one';
+    problems.push(clusterSource.problem(['cluster', 'insecure-skip-tls-verify'], cause));
+  }
   if (cluster === undefined || problems.length > 0) throw new InputError(problems);
   return { file: files, cluster, user: user ?? {} };
+}
+
+function skipsItsAuthority(cluster: KubeconfigCluster): boolean {
+  const authority = cluster['certificate-authority'] ?? cluster['certificate-authority-data'];
+  return cluster['insecure-skip-tls-verify'] === true && authority !== undefined && /^https:/i.test(cluster.server);
 }
 
 async function readAll(files: string, problems: Problem[]): Promise<Located[]> {

@@ -32,7 +32,10 @@ export class LogDestination {
 
   write(line: string): void {
     const bytes = Buffer.from(line);
-    if (this.#waitingBytes + bytes.length > BUFFER_BYTES) return void this.dropped++;
+    if (this.#waitingBytes + bytes.length > BUFFER_BYTES) {
+      this.dropped++;
+      return;
+    }
     this.#waiting.push(bytes);
     this.#waitingBytes += bytes.length;
     if (this.#retry === undefined) this.#drain();

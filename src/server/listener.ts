@@ -6,6 +6,7 @@ import type { Duplex } from 'node:stream';
 import type { SecureContextOptions } from 'node:tls';
 
 import { StatusError } from '../api/status.ts';
+import type { Reloadable } from '../reload/reloader.ts';
 import { refuse, refuseOnSocket } from '../upstream/refusal.ts';
 import type { Identity } from '../upstream/upstream.ts';
 import type { ListenAddress } from './address.ts';
@@ -14,7 +15,6 @@ import { Connections, type Traffic } from './connections.ts';
 import * as limits from './limits.ts';
 import { isTunnel, withoutUpgrade } from './upgrade.ts';
 import type { Notify } from './notices.ts';
-import type { Reloadable } from './reloadable.ts';
 import type { ClientAuthorities } from './tls/client-authorities.ts';
 import type { ServingCertificate } from './tls/serving-certificate.ts';
 

@@ -1,16 +1,23 @@
 import { isIPv6 } from 'node:net';
-import { join } from 'node:path';
+import { delimiter, join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 
 import type { Logger } from 'pino';
 
 import { messageOf } from '../api/status.ts';
-import { clusterAuthorities, storedCredentials, type Credential } from './credentials.ts';
+import { Reloader } from '../reload/reloader.ts';
+import {
+  authorityFileOf,
+  credentialOf,
+  readAuthorities,
+  readCredential,
+  usesPlugin,
+  type CredentialSource,
+} from './credentials.ts';
 import type { KubeconfigCluster, KubeconfigDocument } from './kubeconfig.ts';
 import type { CertificateUser } from './pem.ts';
-import type { Source } from './source.ts';
-import { watchFiles } from './watched-files.ts';
+import type { Plugin } from './plugin.ts';
 
 export type { KubeconfigCluster, KubeconfigDocument, KubeconfigExec, KubeconfigUser } from './kubeconfig.ts';
 export type { CertificateUser } from './pem.ts';
@@ -18,6 +25,8 @@ export type { CertificateUser } from './pem.ts';
 const SERVICE_ACCOUNT_DIR = '/var/run/secrets/kubernetes.io/serviceaccount';
 /** The longest that a slow plugin holds up the start. */
 const FIRST_ANSWER_MS = 10_000;
+/** The way to the server is laid once, at the start. */
+const READ_ONCE = ['tls-server-name', 'insecure-skip-tls-verify', 'proxy-url'] as const;
 
 export type AccessSource =
   | 'in-cluster'
@@ -33,7 +42,7 @@ export interface Access {
   readonly cluster: KubeconfigCluster;
   /** PEM. None means the authorities that Node trusts. */
   readonly authorities: string | undefined;
-  readonly own: Omit<Source<Credential>, 'close'>;
+  readonly own: CredentialSource;
   /** Whom the proxy's own certificate names at this moment, if it has one. */
   certificateUser(): CertificateUser | undefined;
   close(): void;
@@ -41,8 +50,7 @@ export interface Access {
 
 interface Loaded {
   readonly document: KubeconfigDocument;
-  readonly authorities: Source<string | undefined>;
-  readonly own: Source<Credential>;
+  readonly plugin: Plugin | undefined;
 }
 
 /** What a pod is given, as a kubeconfig. */
@@ -59,92 +67,100 @@ function inCluster(): KubeconfigDocument {
   };
 }
 
-async function load(document: KubeconfigDocument, logger: Logger): Promise<Loaded> {
-  const { cluster, user, file } = document;
-  const authorities = clusterAuthorities(cluster, logger);
-  if (authorities.current instanceof Error) {
-    authorities.close();
-    throw new Error(`${file}: the certificate authority is unusable: ${authorities.current.message}`);
-  }
-  const stored = storedCredentials('own credentials', user, logger);
-  // As in kubectl, a token that is spelled out wins over a plugin.
-  const usesPlugin = (user.exec ?? user['auth-provider']) && !user.token && !user.tokenFile;
-  if (!usesPlugin) return { document, authorities, own: stored };
-  const own = (await import('./plugin.ts')).pluginCredentials(user, cluster, stored, logger);
-  await Promise.race([own.refresh(), delay(FIRST_ANSWER_MS, undefined, { ref: false })]);
-  return { document, authorities, own };
-}
-
-function unload({ authorities, own }: Loaded): void {
-  authorities.close();
-  own.close();
+async function withPlugin(document: KubeconfigDocument, logger: Logger): Promise<Loaded> {
+  if (!usesPlugin(document.user)) return { document, plugin: undefined };
+  const plugin = (await import('./plugin.ts')).startPlugin(document.user, document.cluster, logger);
+  await Promise.race([plugin.refresh(), delay(FIRST_ANSWER_MS, undefined, { ref: false })]);
+  return { document, plugin };
 }
 
 /**
  * Throws if the server could not be trusted. Credentials that are missing or broken are only logged: callers with tokens
  * of their own need none, and the files may yet appear.
  */
-export async function loadAccess(source: AccessSource, logger: Logger): Promise<Access> {
+export async function loadAccess(
+  source: AccessSource,
+  logger: Logger,
+  reloader = new Reloader(logger),
+): Promise<Access> {
   const first = source === 'in-cluster' ? inCluster() : source.kubeconfig;
   const reread = source === 'in-cluster' ? undefined : source.reread;
-  let loaded = await load(first, logger);
-  let reloading = Promise.resolve();
+  let loaded: Loaded = { document: first, plugin: undefined };
   let closed = false;
-  if (loaded.own.current instanceof Error) {
-    logger.warn({ from: first.file, cause: loaded.own.current.message }, 'the proxy has no credentials of its own yet');
-  }
 
-  async function replace(document: KubeconfigDocument): Promise<void> {
-    if (isDeepStrictEqual(document, loaded.document)) return;
+  const authorities = await reloader
+    .follow({
+      name: 'certificate-authority',
+      files: () => [authorityFileOf(loaded.document.cluster) ?? []].flat(),
+      load: () => readAuthorities(loaded.document.cluster),
+    })
+    .catch((error: unknown) => {
+      throw new Error(`${first.file}: the certificate authority is unusable: ${messageOf(error)}`);
+    });
+  const stored = await reloader.follow({
+    ...credentialOf('credentials', () => loaded.document.user),
+    fallback: (error) => error,
+  });
+  loaded = await withPlugin(first, logger);
+
+  const own: CredentialSource = {
+    get current() {
+      const [files, answer] = [stored.current, loaded.plugin?.current];
+      if (answer === undefined || files instanceof Error) return files;
+      // An auth provider's token travels beside the user's certificate.
+      return answer instanceof Error || !files.keyPair ? answer : { ...answer, keyPair: files.keyPair };
+    },
+    async refresh() {
+      await kubeconfig?.refresh();
+      await Promise.all([stored.refresh(), loaded.plugin?.refresh()]);
+    },
+  };
+
+  /** Puts a changed kubeconfig in force, or throws if it would take away something that works. */
+  async function adopt(document: KubeconfigDocument): Promise<KubeconfigDocument> {
+    if (isDeepStrictEqual(document, loaded.document)) return document;
     // The credentials for one cluster must never be shown to another.
     if (document.cluster.server !== first.cluster.server) throw new Error('a change of server needs a restart');
-    const next = await load(document, logger);
-    const problem = next.own.current;
-    if (closed || (problem instanceof Error && !(loaded.own.current instanceof Error))) {
-      unload(next);
-      if (problem instanceof Error) throw problem;
-      return;
-    }
-    unload(loaded);
+    const working = !(own.current instanceof Error);
+    readAuthorities(document.cluster);
+    if (working) readCredential(document.user, stored.current);
+    const next = await withPlugin(document, logger);
+    const failure = working && next.plugin?.current instanceof Error ? next.plugin.current : undefined;
+    (closed || failure ? next : loaded).plugin?.close();
+    if (failure) throw failure;
     loaded = next;
-    logger.info({ file: first.file }, 'reloaded the kubeconfig');
+    await Promise.all([authorities.refresh(), stored.refresh()]);
+    const keys = READ_ONCE.filter((key) => document.cluster[key] !== first.cluster[key]);
+    if (keys.length > 0) logger.warn({ keys }, 'these changes to the kubeconfig take effect only after a restart');
+    return document;
   }
 
-  function reload(): Promise<void> {
-    if (!reread) return reloading;
-    reloading = reloading
-      .then(async () => replace(await reread(first.file)))
-      .catch((error: unknown) => logger.warn({ cause: messageOf(error) }, 'keeping the last good kubeconfig'));
-    return reloading;
+  const kubeconfig =
+    reread &&
+    (await reloader.follow<KubeconfigDocument>({
+      name: 'kubeconfig',
+      // Every file of a list such as `a:b` counts, even one that is not there yet.
+      files: () => [...new Set([first.file, ...first.file.split(delimiter)])].filter((file) => file !== ''),
+      load: async (previous) => (previous ? adopt(await reread(first.file)) : first),
+    }));
+  if (own.current instanceof Error) {
+    logger.warn({ from: first.file, cause: own.current.message }, 'the proxy has no credentials of its own yet');
   }
 
-  const unwatch = watchFiles(reread ? [first.file] : [], () => void reload());
-  let refreshing: Promise<void> | undefined;
   return {
     server: first.cluster.server,
     cluster: first.cluster,
     get authorities() {
-      const { current } = loaded.authorities;
-      if (current instanceof Error) throw current;
-      return current;
+      return authorities.current;
     },
-    own: {
-      get current() {
-        return loaded.own.current;
-      },
-      refresh: () =>
-        (refreshing ??= reload()
-          .then(() => loaded.own.refresh())
-          .finally(() => (refreshing = undefined))),
-    },
+    own,
     certificateUser() {
-      const { current } = loaded.own;
+      const { current } = own;
       return current instanceof Error ? undefined : current.keyPair?.user;
     },
     close() {
       closed = true;
-      unwatch();
-      unload(loaded);
+      for (const each of [kubeconfig, authorities, stored, loaded.plugin]) each?.close();
     },
   };
 }

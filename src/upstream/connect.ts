@@ -3,17 +3,17 @@ import { setTimeout as delay } from 'node:timers/promises';
 import type { Logger } from 'pino';
 
 import { formatRelease, type Release } from '../api/release.ts';
-import { StatusError } from '../api/status.ts';
+import { messageOf, StatusError } from '../api/status.ts';
+import { Reloader, type Reloadable } from '../reload/reloader.ts';
 import type { Access } from './access.ts';
-import { storedCredentials, type Credential } from './credentials.ts';
-import { routeTo } from './dial.ts';
+import { credentialOf, fixedCredential, type Credential } from './credentials.ts';
+import { routeTo, weaknessOf } from './dial.ts';
 import { Endpoint, pickEndpoint } from './endpoint.ts';
 import { forward } from './forward.ts';
 import { ask, monitor, releaseIn } from './health.ts';
 import { refuseOnSocket } from './refusal.ts';
 import { send } from './send.ts';
-import type { Servers } from './servers.ts';
-import { fixedSource, type Source } from './source.ts';
+import { noCredentials, type Servers } from './servers.ts';
 import { DEFAULT_TIMING, TimeoutError, type Timing } from './timing.ts';
 import type { Identity, Upstream } from './upstream.ts';
 
@@ -22,17 +22,20 @@ export interface UpstreamOptions {
   /** In order of preference. The default is the server that `access` names. */
   readonly servers?: readonly string[] | undefined;
   readonly frontProxy?: { readonly certFile: string; readonly keyFile: string } | undefined;
+  /** Whether callers' requests travel with the proxy's own credentials, so that it is not ready without them. */
+  readonly needsOwnCredentials?: boolean | undefined;
   readonly logger: Logger;
+  readonly reloader?: Reloader | undefined;
   readonly timing?: Partial<Timing> | undefined;
 }
 
-function frontProxyCredentials({ frontProxy, logger }: UpstreamOptions): Source<Credential> {
-  if (!frontProxy) return fixedSource<Credential>(new Error('no front-proxy certificate is configured'));
+async function followFrontProxy(options: UpstreamOptions): Promise<Reloadable<Credential | Error> | undefined> {
+  const { frontProxy, logger, reloader = new Reloader(logger) } = options;
+  if (!frontProxy) return undefined;
   const files = { 'client-certificate': frontProxy.certFile, 'client-key': frontProxy.keyFile };
-  const source = storedCredentials('front-proxy certificate', files, logger);
-  if (!(source.current instanceof Error)) return source;
-  source.close();
-  throw new Error(`the front-proxy certificate is unusable: ${source.current.message}`);
+  return reloader.follow(credentialOf('front-proxy-certificate', () => files)).catch((error: unknown) => {
+    throw new Error(`the front-proxy certificate is unusable: ${messageOf(error)}`);
+  });
 }
 
 async function releaseAs(servers: Servers, identity: Identity): Promise<Release> {
@@ -56,14 +59,23 @@ async function releaseAs(servers: Servers, identity: Identity): Promise<Release>
 export async function connectUpstream(options: UpstreamOptions): Promise<Upstream> {
   const { access, logger } = options;
   const timing = { ...DEFAULT_TIMING, ...options.timing };
-  const endpoints = (options.servers?.length ? options.servers : [access.server]).map(
-    (server) => new Endpoint(routeTo(server, access.cluster), access, timing, logger),
+  const routes = (options.servers?.length ? options.servers : [access.server]).map((server) =>
+    routeTo(server, access.cluster),
   );
-  const frontProxy = frontProxyCredentials(options);
+  for (const route of routes) {
+    const cause = weaknessOf(route);
+    if (cause) logger.warn({ server: route.url.origin, cause }, "the API server's identity is not verified");
+  }
+  const endpoints = routes.map((route) => new Endpoint(route, access, timing, logger));
+  const frontProxy = await followFrontProxy(options);
   const servers: Servers = {
     endpoints,
     pick: (tried) => pickEndpoint(endpoints, tried),
-    credentials: { none: fixedSource<Credential>({}), own: access.own, 'front-proxy': frontProxy },
+    credentials: {
+      none: fixedCredential({}),
+      own: access.own,
+      'front-proxy': frontProxy ?? fixedCredential(new Error('no front-proxy certificate is configured')),
+    },
     timing,
   };
 
@@ -78,7 +90,9 @@ export async function connectUpstream(options: UpstreamOptions): Promise<Upstrea
     logger.info({ release: formatRelease(release) }, "learned the API server's release");
   }
 
-  const monitors = endpoints.map((endpoint) => monitor(endpoint, servers, () => learn()));
+  const monitors = endpoints.map((endpoint) =>
+    monitor(endpoint, servers, options.needsOwnCredentials === true, () => learn()),
+  );
   await Promise.race([
     Promise.all(monitors.map(({ first }) => first)),
     delay(timing.startTimeout, undefined, { ref: false }),
@@ -105,12 +119,18 @@ export async function connectUpstream(options: UpstreamOptions): Promise<Upstrea
       return release ?? told;
     },
     get healthy() {
-      return endpoints.some(({ state }) => state === 'up' || state === 'unready');
+      return endpoints.some((endpoint) => endpoint.answers);
+    },
+    get notReady() {
+      const { current } = access.own;
+      if (options.needsOwnCredentials && current instanceof Error) return noCredentials(current).message;
+      const obstacles = endpoints.map((endpoint) => endpoint.obstacle);
+      return obstacles.includes(undefined) ? undefined : obstacles.join('; ');
     },
     close() {
       for (const each of monitors) each.stop();
       for (const endpoint of endpoints) endpoint.close();
-      frontProxy.close();
+      frontProxy?.close();
       return Promise.resolve();
     },
   };

@@ -1,15 +1,27 @@
 import { readFileSync } from 'node:fs';
 
-import type { Logger } from 'pino';
-
+import type { Source } from '../reload/reloader.ts';
 import type { KubeconfigCluster, KubeconfigUser } from './kubeconfig.ts';
 import { certificatesIn, keyPairOf, type KeyPair } from './pem.ts';
-import { fileSource, fixedSource, type Source } from './source.ts';
 
 /** What the proxy shows the server. With neither part, a request is anonymous or has the caller's own token. */
 export interface Credential {
   readonly authorization?: string | undefined;
+  /** The file that the token was read from. */
+  readonly tokenFile?: string | undefined;
   readonly keyPair?: KeyPair | undefined;
+}
+
+/** A credential that rotates. */
+export interface CredentialSource {
+  /** The last good one. An Error only as long as there has been none. */
+  readonly current: Credential | Error;
+  /** Gets it again now. Never rejects. */
+  refresh(): Promise<void>;
+}
+
+export function fixedCredential(current: Credential | Error): CredentialSource {
+  return { current, refresh: () => Promise.resolve() };
 }
 
 export function bearer(token: string, origin: string): string {
@@ -24,10 +36,16 @@ function pemOf(data: string | undefined, file: string | undefined): string | und
   return file ? readFileSync(file, 'utf8') : undefined;
 }
 
-function readAuthorization({ token, tokenFile, username, password }: KubeconfigUser): string | undefined {
-  if (tokenFile) return bearer(readFileSync(tokenFile, 'utf8'), tokenFile);
-  if (token) return bearer(token, 'the token');
-  return username ? `Basic ${Buffer.from(`${username}:${password ?? ''}`).toString('base64')}` : undefined;
+function readAuthorization(user: KubeconfigUser, previous: Credential | undefined): Credential {
+  const { token, tokenFile, username, password } = user;
+  try {
+    if (tokenFile) return { authorization: bearer(readFileSync(tokenFile, 'utf8'), tokenFile), tokenFile };
+  } catch (error) {
+    // As in client-go, `token` stands in for the file until that has been read once.
+    if (!token || previous?.tokenFile === tokenFile) throw error;
+  }
+  if (token) return { authorization: bearer(token, 'the token') };
+  return username ? { authorization: `Basic ${Buffer.from(`${username}:${password ?? ''}`).toString('base64')}` } : {};
 }
 
 function readKeyPair(user: KubeconfigUser): KeyPair | undefined {
@@ -40,25 +58,35 @@ function readKeyPair(user: KubeconfigUser): KeyPair | undefined {
 }
 
 /** The credentials that a kubeconfig's user holds itself or names files for. Plugins are not run. */
-export function storedCredentials(what: string, user: KubeconfigUser, logger: Logger): Source<Credential> {
-  // Ignoring it would act with more rights than the file asks for.
-  if (user.as) return fixedSource<Credential>(new Error('a user with "as" is not supported'));
-  const files = [user.tokenFile, user['client-certificate'], user['client-key']].flatMap((file) => file || []);
-  return fileSource(
-    what,
-    files,
-    () => ({ authorization: readAuthorization(user), keyPair: readKeyPair(user) }),
-    logger,
-  );
+export function readCredential(user: KubeconfigUser, previous?: Credential | Error): Credential {
+  // Ignoring these would act with more rights than the file asks for.
+  if (user.as || user['as-uid'] || user['as-groups']?.length) throw new Error('a user with "as" is not supported');
+  return { ...readAuthorization(user, previous instanceof Error ? undefined : previous), keyPair: readKeyPair(user) };
+}
+
+/** `readCredential` as a source to follow. */
+export function credentialOf(name: string, user: () => KubeconfigUser): Source<Credential | Error> {
+  return {
+    name,
+    files: () => [user().tokenFile, user()['client-certificate'], user()['client-key']].flatMap((file) => file || []),
+    load: (previous) => readCredential(user(), previous),
+  };
+}
+
+/** Whether client-go would ask a plugin. A token or a password wins over any plugin, and a certificate over `exec`. */
+export function usesPlugin(user: KubeconfigUser): boolean {
+  if (user.token || user.tokenFile || user.username) return false;
+  if (user.exec) return !user['client-certificate'] && !user['client-certificate-data'];
+  return user['auth-provider'] !== undefined;
+}
+
+export function authorityFileOf(cluster: KubeconfigCluster): string | undefined {
+  return cluster['certificate-authority-data'] ? undefined : cluster['certificate-authority'];
 }
 
 /** The authorities that a cluster's server is checked against; none means those that Node trusts. */
-export function clusterAuthorities(cluster: KubeconfigCluster, logger: Logger): Source<string | undefined> {
-  const data = cluster['certificate-authority-data'];
-  const file = data ? undefined : cluster['certificate-authority'];
-  const read = (): string | undefined => {
-    const pem = pemOf(data, file);
-    return pem === undefined ? undefined : certificatesIn(pem, file ?? 'certificate-authority-data');
-  };
-  return fileSource('certificate authority', file ? [file] : [], read, logger);
+export function readAuthorities(cluster: KubeconfigCluster): string | undefined {
+  const file = authorityFileOf(cluster);
+  const pem = pemOf(cluster['certificate-authority-data'], file);
+  return pem === undefined ? undefined : certificatesIn(pem, file ?? 'certificate-authority-data');
 }

@@ -1,6 +1,13 @@
+import { X509Certificate } from 'node:crypto';
 import { request as httpRequest } from 'node:http';
 import { connect as connectTcp, isIP, type Socket } from 'node:net';
-import { checkServerIdentity, connect as connectTls, type SecureContext } from 'node:tls';
+import {
+  checkServerIdentity,
+  connect as connectTls,
+  type ConnectionOptions,
+  type PeerCertificate,
+  type SecureContext,
+} from 'node:tls';
 
 import type { KubeconfigCluster } from './kubeconfig.ts';
 import { TimeoutError } from './timing.ts';
@@ -44,9 +51,30 @@ export function routeTo(server: string, cluster: KubeconfigCluster): Route {
   };
 }
 
-/** RFC 6066 section 3: an address is not a server name. */
-function serverName(host: string): string {
-  return isIP(host) ? '' : host;
+export function isOnLoopback(url: URL): boolean {
+  return /^(?:localhost|127\.\d+\.\d+\.\d+|::1)$/.test(hostOf(url));
+}
+
+/** Why somebody on the way could pose as this server, if that is so. */
+export function weaknessOf({ url, verify, proxy }: Route): string | undefined {
+  if (url.protocol === 'https:') return verify ? undefined : 'the kubeconfig sets insecure-skip-tls-verify';
+  return isOnLoopback(url) && !proxy ? undefined : "it is reached over plain HTTP, with callers' tokens in the clear";
+}
+
+/** Node 22.23, 24.17 and 24.18 match no IPv6 address (nodejs/node#64144), so OpenSSL is asked about addresses first. */
+function checkIdentity(name: string, certificate: PeerCertificate): Error | undefined {
+  if (isIP(name) && new X509Certificate(certificate.raw).checkIP(name) !== undefined) return undefined;
+  return checkServerIdentity(name, certificate);
+}
+
+/** The options that check a peer's certificate. They leave NODE_TLS_REJECT_UNAUTHORIZED no say. */
+function expecting(name: string, verify: boolean): ConnectionOptions {
+  return {
+    // RFC 6066 section 3: an address is not a server name.
+    servername: isIP(name) ? '' : name,
+    checkServerIdentity: (_, certificate) => checkIdentity(name, certificate),
+    rejectUnauthorized: verify,
+  };
 }
 
 function askForTunnel(socket: Socket, proxy: URL, to: URL, done: (error?: Error) => void): void {
@@ -104,9 +132,7 @@ export function dial(route: Route, { context, protocols, timeout, onSocket }: Di
       const secure = connectTls({
         socket,
         secureContext: context,
-        servername: serverName(tlsName),
-        checkServerIdentity: (_, certificate) => checkServerIdentity(tlsName, certificate),
-        rejectUnauthorized: route.verify,
+        ...expecting(tlsName, route.verify),
         ALPNProtocols: protocols,
       });
       follow(secure, 'secureConnect', succeed);
@@ -117,8 +143,7 @@ export function dial(route: Route, { context, protocols, timeout, onSocket }: Di
       if (!proxy) return reachServer();
       const tunnel = (): void => askForTunnel(socket, proxy, url, reachServer);
       if (proxy.protocol === 'http:') return tunnel();
-      const host = hostOf(proxy);
-      follow(connectTls({ socket, host, servername: serverName(host) }), 'secureConnect', tunnel);
+      follow(connectTls({ socket, ...expecting(hostOf(proxy), true) }), 'secureConnect', tunnel);
     });
   });
 }

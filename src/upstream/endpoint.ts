@@ -39,6 +39,7 @@ export class Endpoint {
   readonly #links = new Map<Identity['credentials'], Link>();
   readonly #sockets = new Map<Socket, Purpose | 'dialling'>();
   #reported: State | undefined;
+  #refusal: string | undefined;
   #closed = false;
 
   constructor(route: Route, access: Access, timing: Timing, logger: Logger) {
@@ -48,6 +49,16 @@ export class Endpoint {
     this.#access = access;
     this.#timing = timing;
     this.#logger = logger;
+  }
+
+  get answers(): boolean {
+    return this.state === 'up' || this.state === 'unready';
+  }
+
+  /** Why the proxy cannot work with this server, if it cannot. */
+  get obstacle(): string | undefined {
+    const cause = this.answers ? this.#refusal : this.problem;
+    return cause === undefined ? undefined : `${this.url.host}: ${cause}`;
   }
 
   /** The connections for one kind of credentials. After a rotation they are new ones, while the old ones drain. */
@@ -75,6 +86,15 @@ export class Endpoint {
     if (state === 'up') this.#logger[this.#reported ? 'info' : 'debug']({ server }, 'the API server is up');
     else this.#logger.warn({ server, cause: problem }, `the API server is ${state}`);
     this.#reported = state;
+  }
+
+  /** Records why the proxy's own credentials do not work on this server, or that they do. */
+  markRefusal(cause: string | undefined): void {
+    if (cause === this.#refusal || this.#closed) return;
+    this.#refusal = cause;
+    const server = this.url.origin;
+    if (cause === undefined) this.#logger.info({ server }, "the proxy's own credentials are no longer refused");
+    else this.#logger.warn({ server, cause }, "the proxy's own credentials do not work, so it is not ready");
   }
 
   /** Returns a function that cuts the HTTP/1.1 connections which are open now and have received nothing by then. */

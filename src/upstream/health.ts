@@ -2,7 +2,7 @@ import { parseRelease, type Release } from '../api/release.ts';
 import { StatusError } from '../api/status.ts';
 import { causeOf, type Endpoint } from './endpoint.ts';
 import { send } from './send.ts';
-import type { Servers } from './servers.ts';
+import { objectionTo, type Servers } from './servers.ts';
 import { TimeoutError } from './timing.ts';
 import type { Identity } from './upstream.ts';
 
@@ -48,6 +48,15 @@ export function releaseIn({ status, text }: Answer): Release | undefined {
   }
 }
 
+/** Why an answer from `/version` is not that of a working API server, such as a load balancer's with nothing behind it. */
+function faultIn(answer: Answer, url: URL): string | undefined {
+  const { status } = answer;
+  if ([401, 403, 429].includes(status) || releaseIn(answer) !== undefined) return undefined;
+  if (status === 400 && url.protocol === 'http:')
+    return '/version gave 400, as a TLS port does to plain HTTP: try https://';
+  return `/version gave ${status === 200 ? 'no Kubernetes version' : status}`;
+}
+
 function rootOf(error: unknown): Error {
   return (error instanceof StatusError && error.cause instanceof Error ? error.cause : error) as Error;
 }
@@ -60,11 +69,11 @@ export interface Monitor {
 
 /**
  * Keeps an endpoint's `state` and `release` up to date, and calls `onAnswer` whenever the server has answered a probe.
- * Any answer, a refusal too, shows that it is alive. A probe that meets silence is repeated on a new connection: if that
+ * A Kubernetes version, or a refusal, shows that it is alive. A probe that meets silence is repeated on a new connection: if that
  * works, the old connections were dead and are cut; if it is silent too, the server is stalled and everything is cut, so
  * that callers try again.
  */
-export function monitor(endpoint: Endpoint, all: Servers, onAnswer: () => void): Monitor {
+export function monitor(endpoint: Endpoint, all: Servers, needsOwn: boolean, onAnswer: () => void): Monitor {
   const { probeInterval, recheckInterval, timeout } = all.timing;
   const { own } = all.credentials;
   const servers: Servers = {
@@ -89,9 +98,15 @@ export function monitor(endpoint: Endpoint, all: Servers, onAnswer: () => void):
 
   /** As the proxy if that works, because a cluster may turn anonymous callers away. */
   async function get(target: string, timeout: number): Promise<Answer> {
-    if (!(own.current instanceof Error)) {
+    const credential = own.current;
+    if (!(credential instanceof Error)) {
+      const objection = objectionTo(endpoint, target, credential);
+      if (objection && needsOwn) endpoint.markRefusal(objection.message);
       try {
         const answer = await ask(servers, target, OWN, timeout);
+        // 403 means that the server knows who asks. A proxy that has no credentials, and needs none, is not refused.
+        const refused = answer.status === 401 && (needsOwn || Boolean(credential.authorization ?? credential.keyPair));
+        endpoint.markRefusal(refused ? "the server answers 401 to the proxy's own credentials" : undefined);
         if (answer.status !== 401 && answer.status !== 403) return answer;
       } catch (error) {
         if (rootOf(error) instanceof TimeoutError) throw error;
@@ -105,11 +120,13 @@ export function monitor(endpoint: Endpoint, all: Servers, onAnswer: () => void):
     // A server that will not tell may have been upgraded. One that is busy or failing has not said anything.
     if (version.status < 429) endpoint.release = releaseIn(version);
     onAnswer();
+    const fault = faultIn(version, endpoint.url);
+    if (fault !== undefined) return endpoint.mark('down', fault);
     // Readiness only serves to choose between servers. A slow answer to it says that the server is unwell, not gone.
-    const asksReady = version.status < 500 && all.endpoints.length > 1;
-    const { status } = asksReady ? await get('/readyz', timeout).catch(() => ({ status: 504 })) : version;
+    const { status } =
+      all.endpoints.length > 1 ? await get('/readyz', timeout).catch(() => ({ status: 504 })) : version;
     if (status < 500) endpoint.mark('up');
-    else endpoint.mark('unready', `${asksReady ? '/readyz' : '/version'} gave ${status}`);
+    else endpoint.mark('unready', `/readyz gave ${status}`);
   }
 
   async function probe(): Promise<void> {

@@ -31,6 +31,8 @@ export interface KubeconfigUser {
   readonly username?: string | undefined;
   readonly password?: string | undefined;
   readonly as?: string | undefined;
+  readonly 'as-uid'?: string | undefined;
+  readonly 'as-groups'?: readonly string[] | undefined;
   readonly exec?: KubeconfigExec | undefined;
   readonly 'auth-provider'?:
     { readonly name: string; readonly config?: Readonly<Record<string, string>> | null | undefined } | undefined;
@@ -38,7 +40,7 @@ export interface KubeconfigUser {
 
 /** The current context of a kubeconfig. */
 export interface KubeconfigDocument {
-  /** Where it was read from, for messages. */
+  /** Where it was read from: one file, or a list as in `KUBECONFIG`. */
   readonly file: string;
   readonly cluster: KubeconfigCluster;
   readonly user: KubeconfigUser;

@@ -5,11 +5,10 @@ import { fileURLToPath } from 'node:url';
 import type { Logger } from 'pino';
 
 import { messageOf } from '../api/status.ts';
-import { bearer, type Credential } from './credentials.ts';
+import { bearer, type Credential, type CredentialSource } from './credentials.ts';
 import type { KubeconfigCluster, KubeconfigUser } from './kubeconfig.ts';
 import { keyPairOf } from './pem.ts';
 import type { PluginAnswer, PluginQuestion } from './plugin-process.ts';
-import type { Source } from './source.ts';
 
 const PROGRAM = fileURLToPath(new URL(`plugin-process${extname(import.meta.url)}`, import.meta.url));
 const RUN_TIMEOUT_MS = 60_000;
@@ -19,6 +18,10 @@ const LONGEST_BACKOFF_MS = 5 * 60_000;
 const LONGEST_WAIT_MS = 24 * 3_600_000;
 /** Of the time left until a credential expires. The rest is for trying again. */
 const RENEW_AFTER = 0.75;
+
+export interface Plugin extends CredentialSource {
+  close(): void;
+}
 
 /** Runs the plugin once, in a process group of its own, so that one which hangs is ended with all that it started. */
 function ask(question: PluginQuestion, signal: AbortSignal): Promise<PluginAnswer> {
@@ -47,7 +50,7 @@ function ask(question: PluginQuestion, signal: AbortSignal): Promise<PluginAnswe
   });
 }
 
-function credentialOf({ error, token, cert, key }: PluginAnswer): Credential {
+function credentialIn({ error, token, cert, key }: PluginAnswer): Credential {
   if (error !== undefined) throw new Error(error);
   if (!token && !cert) throw new Error('it gave neither a token nor a certificate');
   return {
@@ -58,14 +61,9 @@ function credentialOf({ error, token, cert, key }: PluginAnswer): Credential {
 
 /**
  * The credentials from a user's exec plugin or auth provider, renewed before they expire. The first run starts at once;
- * `refresh` joins a run that is under way. A certificate in `stored` is used beside the plugin's token.
+ * `refresh` joins a run that is under way.
  */
-export function pluginCredentials(
-  user: KubeconfigUser,
-  cluster: KubeconfigCluster,
-  stored: Source<Credential>,
-  logger: Logger,
-): Source<Credential> {
+export function startPlugin(user: KubeconfigUser, cluster: KubeconfigCluster, logger: Logger): Plugin {
   const name = user.exec?.command ?? user['auth-provider']?.name;
   const closing = new AbortController();
   let provider = user['auth-provider'];
@@ -83,7 +81,7 @@ export function pluginCredentials(
     restUntil = performance.now() + REST_MS;
     let wait: number;
     try {
-      latest = credentialOf(answer);
+      latest = credentialIn(answer);
       // A provider may have been handed a new refresh token, which the next run needs.
       provider = answer.provider ?? provider;
       failures = 0;
@@ -99,18 +97,15 @@ export function pluginCredentials(
   running = run();
   return {
     get current() {
-      const beside = stored.current;
-      if (beside instanceof Error) return beside;
-      return latest instanceof Error || !beside.keyPair ? latest : { ...latest, keyPair: beside.keyPair };
+      return latest;
     },
     async refresh() {
       if (!closing.signal.aborted && performance.now() >= restUntil) running ??= run();
-      await Promise.all([running, stored.refresh()]);
+      await running;
     },
     close() {
       closing.abort();
       clearTimeout(renewal);
-      stored.close();
     },
   };
 }

@@ -1,14 +1,12 @@
 import { StatusError } from '../api/status.ts';
-import type { Credential } from './credentials.ts';
-import { hostOf } from './dial.ts';
+import type { Credential, CredentialSource } from './credentials.ts';
+import { isOnLoopback } from './dial.ts';
 import { causeOf, type Endpoint } from './endpoint.ts';
-import type { Source } from './source.ts';
 import { TimeoutError, type Timing } from './timing.ts';
 import type { Identity } from './upstream.ts';
 
 /** Seconds. */
 const RETRY_AFTER = 1;
-const LOOPBACK = /^(?:localhost|127\.\d+\.\d+\.\d+|::1)$/;
 const DOT_SEGMENT = /^[^?]*(?:\/|%2f)(?:\.|%2e){2}(?:[/?]|%2f|$)/i;
 
 /** What a request needs in order to find its way. */
@@ -16,7 +14,7 @@ export interface Servers {
   readonly endpoints: readonly Endpoint[];
   /** The next server to try, if any is left. */
   pick(tried: readonly Endpoint[] | undefined): Endpoint | undefined;
-  readonly credentials: Readonly<Record<Identity['credentials'], Omit<Source<Credential>, 'close'>>>;
+  readonly credentials: Readonly<Record<Identity['credentials'], CredentialSource>>;
   readonly timing: Timing;
 }
 
@@ -27,7 +25,7 @@ export function objectionTo(endpoint: Endpoint, target: string, credential: Cred
     return new StatusError(400, "a path with .. could leave the API server's base path");
   }
   if (endpoint.url.protocol === 'https:') return undefined;
-  if (credential.keyPair || (credential.authorization && !LOOPBACK.test(hostOf(endpoint.url)))) {
+  if (credential.keyPair || (credential.authorization && !isOnLoopback(endpoint.url))) {
     return new StatusError(502, `the proxy's own credentials need an https:// server, not ${endpoint.url.origin}`);
   }
   return undefined;

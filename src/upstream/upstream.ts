@@ -55,5 +55,7 @@ export interface Upstream {
   askRelease(identity: Identity): Promise<Release>;
   /** Whether some server answers. */
   readonly healthy: boolean;
+  /** Why the proxy cannot do its work, if that is so: no server answers, or none accepts the proxy's own credentials. */
+  readonly notReady: string | undefined;
   close(): Promise<void>;
 }

@@ -60,7 +60,7 @@ test('tokenFile rotates and wins over token; an emptied file leaves the last goo
   const front = await startFront(t, await startMock(t), { user: { tokenFile, token: 'stale' }, identity: OWN });
   await shows(t, front, 's3cret-1');
   writeFileSync(tokenFile, '');
-  await logged(front, /keeping the last good own credentials.*is empty/);
+  await logged(front, /the last good one stays.*is empty/);
   await shows(t, front, 's3cret-1');
   writeFileSync(tokenFile, 's3cret-2');
   await shows(t, front, 's3cret-2');

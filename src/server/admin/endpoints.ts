@@ -34,7 +34,7 @@ async function answer(
       return OK;
     case '/readyz':
       if (observed.stopping.aborted) throw new StatusError(503, 'shutting down');
-      if (!observed.upstream.healthy) throw new StatusError(503, 'no API server answers');
+      if (observed.upstream.notReady !== undefined) throw new StatusError(503, observed.upstream.notReady);
       return OK;
     case '/metrics':
       return (await import('./metrics.ts')).renderMetrics(observed);

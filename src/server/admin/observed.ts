@@ -1,13 +1,13 @@
+import type { ReloadState } from '../../reload/reloader.ts';
 import type { Upstream } from '../../upstream/upstream.ts';
 import type { Traffic } from '../connections.ts';
-import type { ReloadState } from '../reloadable.ts';
 import type { ClientStats } from './client-stats.ts';
 
 /** The live parts of the proxy that the admin endpoints read. */
 export interface Observed {
   readonly stats: ClientStats;
   readonly traffic: Traffic;
-  readonly upstream: Pick<Upstream, 'healthy' | 'release'>;
+  readonly upstream: Pick<Upstream, 'healthy' | 'notReady' | 'release'>;
   readonly reloads: readonly ReloadState[];
   /** Milliseconds since the epoch. None without TLS. */
   readonly certificateExpiry: () => number | undefined;

@@ -5,7 +5,7 @@ import { extname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 
-import type { Source } from '../reloadable.ts';
+import type { Source } from '../../reload/reloader.ts';
 import type { StateDirectory } from '../state-directory.ts';
 import type { Issued, Order } from './issuer.ts';
 import type { ServingCertificate } from './serving-certificate.ts';

@@ -2,8 +2,8 @@ import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { createSecureContext } from 'node:tls';
 
+import type { Source } from '../../reload/reloader.ts';
 import { certificatesIn, keyPairOf } from '../../upstream/pem.ts';
-import type { Source } from '../reloadable.ts';
 
 export interface ServingCertificate {
   readonly cert: string;
