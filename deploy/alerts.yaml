@@ -35,6 +35,23 @@ groups:
           summary: '"{{ $labels.rule }}" erases fields, and {{ $labels.instance }} only observes.'
           description: List them with `kube-skew-proxy report`, then remove --observe.
 
+      - alert: KubeSkewProxyFieldsGuessedOrDropped
+        expr: |
+          increase(kube_skew_proxy_fields_guessed_total[1h]) + increase(kube_skew_proxy_fields_dropped_total[1h]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.instance }} could not be sure what "{{ $labels.rule }}" meant by a write.'
+          description: The proxy's log names each object and field. Check those objects with a current client.
+
+      - alert: KubeSkewProxyNeedsUpgrade
+        expr: |
+          sum without (rule) (increase(kube_skew_proxy_requests_newer_than_schema_total[1h])) > 0
+            and kube_skew_proxy_upstream_minor_version > kube_skew_proxy_schema_minor_version
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.instance }} has a client that is newer than its schema, and cannot protect it.'
+          description: Upgrade the proxy to a release that knows the server's version.
+
       - alert: KubeSkewProxyUnidentifiedClient
         expr: sum without (handling) (rate(kube_skew_proxy_requests_total{rule="unidentified"}[15m])) > 0
         for: 1h

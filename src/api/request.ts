@@ -114,3 +114,8 @@ export function carriesWholeObject({ subresource }: ResourceRef): boolean {
 export function resourceNameOf({ resource, subresource }: ResourceRef): string {
   return subresource === undefined ? resource : `${resource}/${subresource}`;
 }
+
+/** Whether the request's body is an object to store, or a patch for one. */
+export function isWrite({ verb }: RequestInfo): boolean {
+  return verb === 'create' || verb === 'update' || verb === 'patch';
+}

@@ -1,4 +1,4 @@
-import { type Json, type JsonObject, stringAt, withValue } from './json.ts';
+import { type Json, type JsonObject, stringAt, valueAt, withValue } from './json.ts';
 
 export const RESOURCE_VERSION: readonly string[] = ['metadata', 'resourceVersion'];
 
@@ -13,4 +13,9 @@ export function preconditionOf(object: Json | undefined): string | undefined {
 
 export function pinned(object: JsonObject, resourceVersion: string | undefined): JsonObject {
   return withValue(object, RESOURCE_VERSION, resourceVersion);
+}
+
+/** Whether the resourceVersion is text or absent. The server refuses any other. */
+export function hasPlainPrecondition(object: Json): boolean {
+  return typeof (valueAt(object, ...RESOURCE_VERSION) ?? '') === 'string';
 }

@@ -3,9 +3,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 
 import { loadSettings, type LoadedSettings } from '../config/load.ts';
 import { Reloader } from '../reload/reloader.ts';
+import { ClientStats } from '../report/client-stats.ts';
+import { Recorder } from '../report/recorder.ts';
 import { urlOf, type ListenAddress } from '../server/address.ts';
 import { serveAdmin } from '../server/admin/endpoints.ts';
-import { ClientStats } from '../server/admin/client-stats.ts';
 import { createIdentifier } from '../server/identity/identify.ts';
 import { listen } from '../server/listener.ts';
 import { createNotices } from '../server/notices.ts';
@@ -48,9 +49,10 @@ export async function serve(options: Options): Promise<void> {
   const started = await Promise.race([starting, stopped]);
   if (started === undefined) return;
 
-  const [credentials, { access, upstream }, { createProxy }] = started;
+  const [credentials, { access, upstream }, { Router }] = started;
   const stats = new ClientStats(observe);
-  const proxy = createProxy({ upstream, settings: () => settings.current, observe, activity: stats, logger });
+  const recorder = new Recorder(logger, stats);
+  const proxy = new Router({ upstream, settings: () => settings.current, observe, recorder, logger });
   const notify = createNotices(logger);
   const listener = await listen({
     address: options.listen,

@@ -5,7 +5,7 @@ import * as v from 'valibot';
 
 import { listAt, objectAt, valueAt } from '../api/json.ts';
 import type { ClientRule } from '../client/directory.ts';
-import type { Settings } from '../proxy/settings.ts';
+import type { Settings } from '../skew/settings.ts';
 import type { AnnotationGroup } from '../shims/annotations/group.ts';
 import type { StructType } from '../schema/types.ts';
 import { check } from './check.ts';

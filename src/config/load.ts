@@ -1,6 +1,6 @@
 import type { Release } from '../api/release.ts';
 import { createClientDirectory } from '../client/directory.ts';
-import type { Settings } from '../proxy/settings.ts';
+import type { Settings } from '../skew/settings.ts';
 
 export interface LoadedSettings extends Settings {
   /** Every file that was read, so that a change to any of them can cause a reload. */

@@ -1,8 +1,8 @@
 /** An old client's patch loses fields wherever it replaces a list or a subtree. */
 
-import { isObject, type Json, type JsonObject, own, stringAt, valueAt, withValue } from '../api/json.ts';
+import { isObject, type Json, own, stringAt, valueAt, withValue } from '../api/json.ts';
 import { precondition, preconditionOf, RESOURCE_VERSION } from '../api/resource-version.ts';
-import { applyPatch, type Patch } from './apply-patch.ts';
+import type { Patch } from './apply-patch.ts';
 import { parsePointer } from './json-patch.ts';
 import {
   canLose,
@@ -12,8 +12,7 @@ import {
   type Knowledge,
   knowledgeAt,
 } from './knowledge.ts';
-import { isContainer, Provenance } from './provenance.ts';
-import { restore, type Restored, type RestoreOptions } from './restore.ts';
+import { isContainer } from './provenance.ts';
 import { directiveOf, isReplacedWhole, mergeOf, RETAIN_KEYS } from './strategic-patch.ts';
 
 export { amendPatch } from './amend-patch.ts';
@@ -23,21 +22,6 @@ export { applyPatch, type Patch, type PatchType } from './apply-patch.ts';
 export function patchCanLose({ type, body }: Patch, knowledge: Knowledge): boolean {
   if (type !== 'json') return mergeCanLose(body, knowledge, type);
   return Array.isArray(body) && body.some((operation) => operationCanLose(operation, knowledge));
-}
-
-/**
- * Applies the patch, and restores what it replaced. What it deletes by name (a null, `remove`, `$patch: delete`) stays
- * deleted, and what it edits in place needs no restoring.
- */
-export function restorePatch(
-  current: JsonObject,
-  patch: Patch,
-  knowledge: Knowledge,
-  options?: RestoreOptions,
-): Restored {
-  const provenance = new Provenance();
-  const patched = applyPatch(current, patch, knowledge.served, provenance);
-  return restore(current, patched, knowledge, { ...options, provenance });
 }
 
 /** The patch, made to fail with a 409 on any other version of the object. A version that the client set itself stands. */

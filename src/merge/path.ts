@@ -1,4 +1,4 @@
-import { isObject, type Json, own, put } from '../api/json.ts';
+import { isObject, type Json, listAt, own, put, valueAt } from '../api/json.ts';
 
 /** Field names, map keys and list indexes, from the root of an object. */
 export type Path = readonly (string | number)[];
@@ -32,6 +32,10 @@ export function formatPath(path: Path): string {
 /** `spec.containers[].name`: the field alone, fit for a log or a metric. Map keys of a `pathOf` path show as `*`. */
 export function fieldPath(path: Path): string {
   return join(withMapKeysMasked.get(path) ?? path, () => '[]');
+}
+
+export function valueAtPath(value: Json | undefined, path: Path): Json | undefined {
+  return path.reduce((at, step) => (typeof step === 'string' ? valueAt(at, step) : listAt(at)[step]), value);
 }
 
 /** `value` without the fields at `paths`. A path that leads nowhere is ignored. */

@@ -3,9 +3,10 @@ import { LRUCache } from 'lru-cache';
 import { stringAt } from '../api/json.ts';
 import { StatusError } from '../api/status.ts';
 import { parseJson } from '../codec/json.ts';
+import { ask } from '../upstream/ask.ts';
+import { bufferResponse, succeeded } from '../upstream/response.ts';
 import type { Identity, Upstream } from '../upstream/upstream.ts';
-import { ask, readAnswer, succeeded } from './answer.ts';
-import { identityKey } from './call.ts';
+import type { RequestContext } from './context.ts';
 
 const REVIEWS = '/apis/authentication.k8s.io/v1/selfsubjectreviews';
 
@@ -21,17 +22,18 @@ export class UserNames {
     this.#upstream = upstream;
   }
 
-  async nameOf(identity: Identity, userAgent: string): Promise<string | undefined> {
+  async nameOf(context: RequestContext, userAgent: string): Promise<string | undefined> {
+    const { identity } = context;
     const impersonated = identity.headers['impersonate-user'];
     if (typeof impersonated === 'string') return impersonated;
     const evident = identity.user ?? serviceAccountOf(identity);
     if (evident !== undefined) return evident;
 
-    const key = identityKey(identity);
+    const key = context.callerKey;
     const known = this.#known.get(key);
     if (known !== undefined) return known.name;
     const review = { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' };
-    const answer = await readAnswer(await ask(this.#upstream, { identity, userAgent }, REVIEWS, review));
+    const answer = await bufferResponse(await ask(this.#upstream, { identity, userAgent }, REVIEWS, review));
     if (answer.status === 401) throw new StatusError(401, "the API server does not accept the caller's credentials");
     // Servers before 1.28 have no such review, and anonymous callers may not ask. Any other failure will pass, and
     // going on without the name could pass an old client's write through unprotected.

@@ -2,6 +2,7 @@ import type { Json, JsonObject } from '../api/json.ts';
 import type { Release } from '../api/release.ts';
 import type { RequestInfo } from '../api/request.ts';
 import type { Client } from '../client/client.ts';
+import type { Finding } from '../merge/findings.ts';
 import type { Knowledge } from '../merge/knowledge.ts';
 
 /**
@@ -44,8 +45,10 @@ export interface Write {
   readonly intended: JsonObject;
   /** Milliseconds since the epoch. */
   readonly now: number;
-  /** Sends the client a `Warning` header. */
-  warn(text: string): void;
+  /** The object is the user's own document, so what it leaves out is meant. */
+  readonly untyped: boolean;
+  /** Adds to the write's findings. */
+  report(finding: Finding): void;
 }
 
 /** Runs on every object in a get, list, watch or write response. Each method returns its argument if nothing changes. */

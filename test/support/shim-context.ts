@@ -1,5 +1,6 @@
 /** Runs a shim the way the proxy does, with no server. */
 import { parseRequestInfo } from '../../src/api/request.ts';
+import { StatusError } from '../../src/api/status.ts';
 import type { Client } from '../../src/client/client.ts';
 import { builtInKnowledge } from '../../src/merge/knowledge.ts';
 import type { Shim, ShimContext } from '../../src/shims/shim.ts';
@@ -21,7 +22,7 @@ export function contextOf(line: string, client: Partial<Client> = {}, serverRele
     client: {
       userAgent: 'test',
       name: 'test',
-      shim: undefined,
+      rule: undefined,
       release: undefined,
       passThrough: false,
       untypedPut: false,
@@ -37,8 +38,12 @@ export function contextOf(line: string, client: Partial<Client> = {}, serverRele
 export function applyShim(shim: Shim, context: ShimContext, write: { current?: any; intended: any; patch?: any }) {
   const { current, intended, patch } = frozen(write);
   const warnings: string[] = [];
-  const warn = (text: string) => void warnings.push(text);
-  const result: any = shim.mutator(context).apply({ current, intended, patch, now: NOW, warn });
+  const findings: any[] = [];
+  const report = (finding) => void (finding.is === 'note' ? warnings.push(finding.message) : findings.push(finding));
+  const untyped = context.client.untypedPut && context.request.verb === 'update';
+  const result: any = shim.mutator(context).apply({ current, intended, patch, untyped, now: NOW, report });
+  const doubt = findings.find(({ is }) => is === 'doubt');
+  if (doubt) throw new StatusError(422, doubt.message);
   return { result, warnings };
 }
 

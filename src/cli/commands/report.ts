@@ -5,7 +5,7 @@ import { json } from 'node:stream/consumers';
 import { messageOf } from '../../api/status.ts';
 import { printable } from '../../config/input-error.ts';
 import { parsePlainAddress, urlOf } from '../../server/address.ts';
-import type { ClientReport, ClientsReport } from '../../server/admin/client-stats.ts';
+import type { ClientReport, ClientsReport } from '../../report/clients-report.ts';
 import type { CommandLine } from '../flags.ts';
 
 /** Prints the `/clients` of a running proxy. */
@@ -34,9 +34,6 @@ async function fetchClients(url: string): Promise<ClientsReport> {
 /** The lines of the report. Callers chose much of its text, so none of it reaches the terminal as a control code. */
 export function formatReport({ observe, clients, forgottenClients }: ClientsReport): string[] {
   if (clients.length === 0) return ['No client has called yet.'];
-  const fields = clients.flatMap((client) =>
-    client.fields.map(({ resource, path, count }) => [client.name || '-', releaseOf(client), resource, path, count]),
-  );
   const unlisted = clients.reduce((sum, client) => sum + client.unlistedFields, 0);
   const heading = observe ? 'Fields at risk (--observe is on, so they were not protected)' : 'Fields kept';
   return [
@@ -52,13 +49,32 @@ export function formatReport({ observe, clients, forgottenClients }: ClientsRepo
         client.userAgent || '-',
       ]),
     ),
-    '',
-    fields.length === 0 ? `${heading}: none.` : `${heading}:`,
-    ...(fields.length === 0 ? [] : table(['CLIENT', 'RELEASE', 'RESOURCE', 'FIELD', 'WRITES'], fields)),
+    ...(fieldTable(heading, clients, 'fields') ?? ['', `${heading}: none.`]),
+    ...(fieldTable('Fields kept on a guessed list item', clients, 'guessed') ?? []),
+    ...(fieldTable('Fields dropped with a warning', clients, 'dropped') ?? []),
     ...(unlisted + forgottenClients === 0
       ? []
       : ['', `Left out for want of room: ${forgottenClients} clients, ${unlisted} sightings of fields.`]),
   ];
+}
+
+function fieldTable(
+  heading: string,
+  clients: readonly ClientReport[],
+  list: 'fields' | 'guessed' | 'dropped',
+): string[] | undefined {
+  const rows = clients.flatMap((client) =>
+    // An earlier release of the proxy sends only `fields`.
+    (client[list] ?? []).map(({ resource, path, count }) => [
+      client.name || '-',
+      releaseOf(client),
+      resource,
+      path,
+      count,
+    ]),
+  );
+  if (rows.length === 0) return undefined;
+  return ['', `${heading}:`, ...table(['CLIENT', 'RELEASE', 'RESOURCE', 'FIELD', 'WRITES'], rows)];
 }
 
 function releaseOf({ release, old }: ClientReport): string {

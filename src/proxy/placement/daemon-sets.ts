@@ -1,4 +1,3 @@
-import type { ServerResponse } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 import { LRUCache } from 'lru-cache';
@@ -6,11 +5,12 @@ import type { Logger } from 'pino';
 
 import type { RequestInfo } from '../../api/request.ts';
 import { StatusError } from '../../api/status.ts';
-import type { NamespaceSelectors } from '../../shims/placement/daemon-sets.ts';
+import { LogOnce } from '../../log/once.ts';
+import { isDaemonSetControl, type NamespaceSelectors } from '../../shims/placement/daemon-sets.ts';
 import type { NodeSelectorPolicy } from '../../shims/placement/policy.ts';
 import { formatNodeSelector, type NodeSelector } from '../../shims/placement/selector.ts';
-import type { Identity, Upstream } from '../../upstream/upstream.ts';
-import { identityKey } from '../call.ts';
+import type { Upstream } from '../../upstream/upstream.ts';
+import type { Arrival, Hook, Interception, RequestContext } from '../context.ts';
 import { NamespaceWatch } from './namespaces.ts';
 
 const POLICY_POLL_MS = 500;
@@ -25,7 +25,7 @@ const REVISIONS_SETTLE_MS = 250;
  * answers 410 when it resumes them, upon which it lists again. Revisions are let through first: given a new DaemonSet
  * and old revisions, the controller would start a rollout.
  */
-export class DaemonSetPlacement implements NamespaceSelectors {
+export class DaemonSetPlacement implements Hook, NamespaceSelectors {
   readonly #upstream: Upstream;
   readonly #policy: () => NodeSelectorPolicy | undefined;
   readonly #logger: Logger;
@@ -34,11 +34,12 @@ export class DaemonSetPlacement implements NamespaceSelectors {
   #namespaces: NamespaceWatch | undefined;
   /** The selector last shown for each namespace that has DaemonSets. */
   readonly #shown = new Map<string, string>();
-  readonly #watches = new Map<ServerResponse, { resource: string; caller: string }>();
+  /** The resource of each open watch. */
+  readonly #watches = new Map<RequestContext, string>();
   /** The callers and resources that were listed since the last change. None while the feature has never been on. */
   #listed: LRUCache<string, true> | undefined;
   readonly #owingRevisions = new Set<string>();
-  readonly #conflicts = new LRUCache<string, true>({ max: 1024 });
+  readonly #conflicts = new LogOnce();
 
   constructor(upstream: Upstream, policy: () => NodeSelectorPolicy | undefined, logger: Logger) {
     this.#upstream = upstream;
@@ -58,17 +59,25 @@ export class DaemonSetPlacement implements NamespaceSelectors {
   }
 
   conflict(namespace: string, name: string, key: string): void {
-    const id = `${namespace}/${name} ${key}`;
-    if (this.#conflicts.get(id)) return;
-    this.#conflicts.set(id, true);
+    if (!this.#conflicts.isDue(`${namespace}/${name} ${key}`)) return;
     this.#logger.warn(
       { namespace, daemonSet: name, key },
       "a DaemonSet's node selector conflicts with its namespace's, so it is left alone",
     );
   }
 
+  concerns({ request, client }: Arrival): boolean {
+    return request !== undefined && isDaemonSetControl(request, client);
+  }
+
+  async intercept({ request, context }: Arrival): Promise<Interception> {
+    if (request !== undefined) await this.#admit(request, context);
+    return {};
+  }
+
   /** Holds a request of the controller's until it can be answered consistently. Throws a 410 if it must list first. */
-  async admit(request: RequestInfo, identity: Identity, response: ServerResponse): Promise<void> {
+  async #admit(request: RequestInfo, context: RequestContext): Promise<void> {
+    const { identity, callerKey: caller } = context;
     this.#followPolicy();
     const isInformer = request.verb === 'list' || request.verb === 'watch';
     if (this.enabled) {
@@ -78,7 +87,6 @@ export class DaemonSetPlacement implements NamespaceSelectors {
     }
     if (!isInformer) return;
 
-    const caller = identityKey(identity);
     const { resource } = request;
     if (resumesWatch(request)) {
       if (this.#listed?.has(`${caller} ${resource}`) === false) {
@@ -86,12 +94,12 @@ export class DaemonSetPlacement implements NamespaceSelectors {
         throw new StatusError(410, 'node selectors may have changed since this watch began: list again');
       }
     } else if (resource === 'daemonsets') await this.#revisionsListed(caller);
-    else this.#settleRevisions(caller, request, response);
+    else this.#settleRevisions(request, context);
 
     if (startsListing(request)) this.#listed?.set(`${caller} ${resource}`, true);
-    if (request.verb !== 'watch' || response.closed) return;
-    this.#watches.set(response, { resource, caller });
-    response.once('close', () => this.#watches.delete(response));
+    if (request.verb !== 'watch') return;
+    this.#watches.set(context, resource);
+    context.onClose(() => this.#watches.delete(context));
   }
 
   close(): void {
@@ -129,10 +137,9 @@ export class DaemonSetPlacement implements NamespaceSelectors {
   #refresh(): void {
     this.#shown.clear();
     this.#listed = new LRUCache({ max: 256 });
-    for (const [response, { resource, caller }] of this.#watches) {
-      if (resource === 'controllerrevisions') this.#owingRevisions.add(caller);
-      if (response.headersSent) response.end();
-      else response.destroy();
+    for (const [watch, resource] of this.#watches) {
+      if (resource === 'controllerrevisions') this.#owingRevisions.add(watch.callerKey);
+      watch.end();
     }
   }
 
@@ -142,10 +149,11 @@ export class DaemonSetPlacement implements NamespaceSelectors {
     this.#owingRevisions.delete(caller);
   }
 
-  #settleRevisions(caller: string, request: RequestInfo, response: ServerResponse): void {
+  #settleRevisions(request: RequestInfo, context: RequestContext): void {
+    const caller = context.callerKey;
     const settle = (): void => void setTimeout(() => this.#owingRevisions.delete(caller), REVISIONS_SETTLE_MS).unref();
     if (request.verb === 'watch') settle();
-    else response.once('close', settle);
+    else context.onClose(settle);
   }
 }
 

@@ -9,9 +9,9 @@ import { parseJson } from '../../codec/json.ts';
 import { jsonFrames } from '../../codec/watch-frames.ts';
 import { annotatedSelector } from '../../shims/placement/policy.ts';
 import type { NodeSelector } from '../../shims/placement/selector.ts';
+import { ask } from '../../upstream/ask.ts';
+import { bufferResponse, succeeded } from '../../upstream/response.ts';
 import type { Identity, Upstream, UpstreamResponse } from '../../upstream/upstream.ts';
-import { ask, succeeded } from '../answer.ts';
-import { readWhole } from '../body.ts';
 
 const NAMESPACES = '/api/v1/namespaces';
 const PAGE_SIZE = 500;
@@ -81,7 +81,7 @@ export class NamespaceWatch {
     let page: Json | undefined;
     do {
       const next = encodeURIComponent(stringAt(page, 'metadata', 'continue') ?? '');
-      page = parseJson(await readWhole((await this.#get(identity, `limit=${PAGE_SIZE}&continue=${next}`)).body));
+      page = parseJson((await bufferResponse(await this.#get(identity, `limit=${PAGE_SIZE}&continue=${next}`))).body);
       for (const namespace of listAt(page, 'items')) this.#note(namespace, listed);
     } while (stringAt(page, 'metadata', 'continue'));
     this.#annotations = listed;
@@ -107,7 +107,7 @@ export class NamespaceWatch {
   }
 
   async #get(identity: Identity, query: string): Promise<UpstreamResponse> {
-    const asker = { identity, userAgent: 'kube-skew-proxy', signal: this.#stopping.signal };
+    const asker = { identity, signal: this.#stopping.signal };
     const response = await ask(this.#upstream, asker, `${NAMESPACES}?${query}`);
     if (succeeded(response)) return response;
     response.body.destroy();

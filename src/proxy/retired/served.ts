@@ -4,7 +4,8 @@ import { isObject, type JsonObject } from '../../api/json.ts';
 import type { Release } from '../../api/release.ts';
 import { StatusError } from '../../api/status.ts';
 import { parseJson } from '../../codec/json.ts';
-import type { Identity, Upstream, UpstreamRequest } from '../../upstream/upstream.ts';
+import { ask, type Asker } from '../../upstream/ask.ts';
+import type { Identity, Upstream } from '../../upstream/upstream.ts';
 
 /** A restart with another `--runtime-config` changes what is served without changing the release. */
 const REMEMBER_MS = 60_000;
@@ -18,18 +19,9 @@ export type Lookup = JsonObject | 'absent' | 'refused';
  * Fetches a discovery document. Any other failure is a 503: passing the request on could get it a 404, from which a
  * controller concludes that its object was deleted.
  */
-export async function lookUp(
-  upstream: Upstream,
-  request: Pick<UpstreamRequest, 'target' | 'headers' | 'identity'>,
-): Promise<Lookup> {
-  const { status, body } = await upstream.send({
-    method: 'GET',
-    target: request.target,
-    // Every discovery client reads JSON, whatever else it asks for.
-    headers: { 'user-agent': request.headers['user-agent'] ?? 'kube-skew-proxy', accept: 'application/json' },
-    identity: request.identity,
-    signal: AbortSignal.timeout(LOOKUP_TIMEOUT_MS),
-  });
+export async function lookUp(upstream: Upstream, asker: Asker, target: string): Promise<Lookup> {
+  // Every discovery client reads JSON, whatever else it asks for.
+  const { status, body } = await ask(upstream, { ...asker, signal: AbortSignal.timeout(LOOKUP_TIMEOUT_MS) }, target);
   const document = await buffer(body)
     .then(parseJson)
     .catch(() => undefined);
@@ -60,7 +52,7 @@ export class ServedResources {
     const { release } = this.#upstream;
     const known = this.#known.get(apiVersion);
     if (known !== undefined && known.release === release && this.#now() < known.expires) return known.list;
-    const list = await lookUp(this.#upstream, { target: `/apis/${apiVersion}`, headers: {}, identity });
+    const list = await lookUp(this.#upstream, { identity }, `/apis/${apiVersion}`);
     if (list !== 'refused') this.#known.set(apiVersion, { list, release, expires: this.#now() + REMEMBER_MS });
     return list;
   }

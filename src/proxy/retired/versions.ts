@@ -1,45 +1,38 @@
-import type { IncomingHttpHeaders } from 'node:http';
-
-import type { Logger } from 'pino';
-
 import type { JsonObject } from '../../api/json.ts';
-import { type RequestInfo, apiVersionOf } from '../../api/request.ts';
+import type { Release } from '../../api/release.ts';
+import { apiVersionOf, type RequestInfo, splitTarget } from '../../api/request.ts';
 import type { Client } from '../../client/client.ts';
 import { stringifyJson } from '../../codec/json.ts';
 import { entriesFor, kindsUnder, type Offer, parseDiscoveryPath, withOffers } from '../../shims/retired/discovery.ts';
-import { ownerReferences } from '../../shims/retired/owners.ts';
 import { type RetiredKind, retiredResource, wasServedIn } from '../../shims/retired/table.ts';
 import { refusalOf, conversionOf } from '../../shims/retired/convert.ts';
-import type { Shim } from '../../shims/shim.ts';
 import type { Conversion } from '../../shims/conversion.ts';
-import type { Identity, Upstream, UpstreamRequest } from '../../upstream/upstream.ts';
+import { isOld } from '../../skew/plan.ts';
+import type { Identity, Upstream } from '../../upstream/upstream.ts';
+import type { Arrival, Hook, Interception, Reply } from '../context.ts';
 import { type Lookup, lookUp, ServedResources } from './served.ts';
 
-export interface DiscoveryAnswer {
-  readonly status: number;
-  readonly headers: IncomingHttpHeaders;
-  readonly body: Buffer;
-}
-
-/** Decides, from the table and from what the server says it serves, which requests of old clients are translated. */
-export class RetiredVersions {
-  /** Translates references to retired kinds, in objects of any kind. */
-  readonly rule: Shim = ownerReferences;
-
+/** Decides, from the table and from what the server says it serves, which requests of old clients are converted. */
+export class RetiredVersions implements Hook {
   readonly #upstream: Upstream;
-  readonly #logger: Logger;
   readonly #served: ServedResources;
-  readonly #announced = new Set<RetiredKind>();
 
-  constructor(upstream: Upstream, logger: Logger, now: () => number = () => performance.now()) {
+  constructor(upstream: Upstream, now: () => number = () => performance.now()) {
     this.#upstream = upstream;
-    this.#logger = logger;
     this.#served = new ServedResources(upstream, now);
   }
 
-  /** Whether the request is for a version that the client's release had and some servers do not. */
-  concerns(request: RequestInfo, client: Client): boolean {
-    return retiredKindOf(request, client) !== undefined;
+  /** A request for a version that the client's release had and some servers do not, or for discovery that lists one. */
+  concerns({ context, client, request }: Arrival): boolean {
+    if (request !== undefined) return retiredKindOf(request, client) !== undefined;
+    const path = context.method === 'GET' ? parseDiscoveryPath(splitTarget(context.target)[0]) : undefined;
+    return path !== undefined && kindsUnder(path, client.release).length > 0;
+  }
+
+  async intercept({ context, client, request }: Arrival, serverRelease: Release): Promise<Interception> {
+    if (!isOld(client, serverRelease)) return {};
+    if (request === undefined) return { reply: await this.discover(context.target, client, context.identity) };
+    return { conversion: await this.translate(request, client, context.identity) };
   }
 
   /**
@@ -52,27 +45,20 @@ export class RetiredVersions {
     const entries = await this.#standIn(retired, (apiVersion) => this.#served.of(apiVersion, identity));
     if (entries === undefined) return undefined;
     if (retired.successor !== undefined && entries.length > 0) {
-      this.#announce(retired, client);
       return conversionOf(retired, retired.successor, request, client.release);
     }
     if (retired.refusal !== undefined) throw refusalOf(retired, retired.refusal);
     return undefined;
   }
 
-  /** Whether this is a discovery document in which the client may miss something. A query is ignored. */
-  concernsDiscovery(path: string, client: Client): boolean {
-    const parsed = parseDiscoveryPath(path);
-    return parsed !== undefined && kindsUnder(parsed, client.release).length > 0;
-  }
-
   /** The server's document with the retired versions added. Nothing if there is none to add, or the caller is refused. */
-  async discover(request: UpstreamRequest, client: Client): Promise<DiscoveryAnswer | undefined> {
-    const path = parseDiscoveryPath(request.target);
-    if (path === undefined || request.method !== 'GET' || client.release === undefined) return undefined;
-    const offers = await this.#offers(kindsUnder(path, client.release), request.identity);
+  async discover(target: string, client: Client, identity: Identity): Promise<Reply | undefined> {
+    const path = parseDiscoveryPath(target);
+    if (path === undefined || client.release === undefined) return undefined;
+    const offers = await this.#offers(kindsUnder(path, client.release), identity);
     if (offers.length === 0) return undefined;
     // Asked afresh, so that the server authenticates this caller and a new CRD shows at once.
-    const document = await lookUp(this.#upstream, request);
+    const document = await lookUp(this.#upstream, { identity, userAgent: client.userAgent }, target);
     if (document === 'refused') return undefined;
     const own = document === 'absent' ? undefined : document;
     const missing = offers.filter(({ retired }) => entriesFor(own, retired.resource).length === 0);
@@ -105,13 +91,6 @@ export class RetiredVersions {
     };
     if ((await entriesIn(retired.apiVersion))?.length !== 0) return undefined;
     return retired.successor === undefined ? [] : entriesIn(retired.successor);
-  }
-
-  #announce(retired: RetiredKind, client: Client): void {
-    if (this.#announced.has(retired)) return;
-    this.#announced.add(retired);
-    const { apiVersion, resource, successor } = retired;
-    this.#logger.info({ client: client.name, apiVersion, resource, successor }, 'serving a retired API version');
   }
 }
 

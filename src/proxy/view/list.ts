@@ -6,7 +6,7 @@ import { JsonListSplitter } from '../../codec/json-list.ts';
 import { stringifyJson } from '../../codec/json.ts';
 import { kindNameOf } from '../../codec/protobuf/envelope.ts';
 import { ProtobufListSplitter, ProtobufListWriter } from '../../codec/protobuf/list.ts';
-import type { Lens } from './lens.ts';
+import type { ResponseTransformer } from '../../skew/read.ts';
 
 /** How long one list may hold the event loop. */
 const TURN_MS = 8;
@@ -21,7 +21,7 @@ function takingTurns(): () => Promise<void> | undefined {
 }
 
 /** A JSON list or table, item by item as it arrives. */
-export async function* jsonList(body: AsyncIterable<Buffer>, lens: Lens): AsyncGenerator<Buffer> {
+export async function* jsonList(body: AsyncIterable<Buffer>, transformer: ResponseTransformer): AsyncGenerator<Buffer> {
   const splitter = new JsonListSplitter();
   const giveWay = takingTurns();
   let head: { members: JsonObject; key: string } | undefined;
@@ -31,11 +31,11 @@ export async function* jsonList(body: AsyncIterable<Buffer>, lens: Lens): AsyncG
     for (const part of splitter.push(chunk)) {
       if (part.is === 'head') {
         head = part;
-        // A custom resource's list has its keys sorted, so its metadata follows the items, and the lens must wait.
-        const before = 'metadata' in head.members ? `${membersText(lens.list(head.members))},` : '';
+        // A custom resource's list has its keys sorted, so its metadata follows the items, and the transformer must wait.
+        const before = 'metadata' in head.members ? `${membersText(transformer.list(head.members))},` : '';
         text += `{${before}"${head.key}":[`;
       } else if (part.is === 'item' && head !== undefined) {
-        text += separator + stringifyJson(lens.item(part.item, head.members, head.key));
+        text += separator + stringifyJson(transformer.item(part.item, head.members, head.key));
         separator = ',';
       }
     }
@@ -44,9 +44,9 @@ export async function* jsonList(body: AsyncIterable<Buffer>, lens: Lens): AsyncG
   }
 
   const tail = splitter.end();
-  if (head === undefined) yield Buffer.from(`${stringifyJson(lens.list(tail))}\n`);
+  if (head === undefined) yield Buffer.from(`${stringifyJson(transformer.list(tail))}\n`);
   else {
-    const after = membersText('metadata' in head.members ? tail : lens.list({ ...head.members, ...tail }));
+    const after = membersText('metadata' in head.members ? tail : transformer.list({ ...head.members, ...tail }));
     yield Buffer.from(`]${after === '' ? '' : ','}${after}}\n`);
   }
 }
@@ -58,22 +58,22 @@ function membersText(object: JsonObject): string {
 /** A protobuf list starts with its length, so all of it is rewritten before any is sent. `charge` bounds that. */
 export async function protobufList(
   body: AsyncIterable<Buffer>,
-  lens: Lens,
+  transformer: ResponseTransformer,
   serverRelease: Release,
   charge: (bytes: number) => void,
 ): Promise<AsyncIterable<Buffer>> {
   const giveWay = takingTurns();
   const splitter = new ProtobufListSplitter(serverRelease);
-  const writer = new ProtobufListWriter(lens.readerRelease);
+  const writer = new ProtobufListWriter(transformer.readerRelease);
   for await (const chunk of body) {
     charge(chunk.length);
     for (const item of splitter.push(chunk)) {
       const list = { ...splitter.name };
-      writer.add(kindNameOf(lens.renamed(list)), lens.item(item, list, 'items') as JsonObject);
+      writer.add(kindNameOf(transformer.renamed(list)), transformer.item(item, list, 'items') as JsonObject);
       await giveWay();
     }
   }
-  return inTurns(writer.finish(lens.list(splitter.end())));
+  return inTurns(writer.finish(transformer.list(splitter.end())));
 }
 
 /** A caller that reads as fast as it is written to would never let the loop go. */

@@ -4,34 +4,37 @@ import { parseJson, stringifyJson } from '../../codec/json.ts';
 import { decodeProtobuf, encodeProtobuf } from '../../codec/protobuf/object.ts';
 import { decodeWatchEvent, encodeWatchEvent } from '../../codec/protobuf/watch.ts';
 import { jsonFrames, protobufFrames, withLengthPrefix } from '../../codec/watch-frames.ts';
-import type { Lens } from './lens.ts';
+import type { ResponseTransformer } from '../../skew/read.ts';
 
-/** One whole event for each that arrives. One that the lens leaves alone keeps its bytes. */
-export async function* jsonWatch(body: AsyncIterable<Buffer>, lens: Lens): AsyncGenerator<Buffer> {
+/** One whole event for each that arrives. One that the transformer leaves alone keeps its bytes. */
+export async function* jsonWatch(
+  body: AsyncIterable<Buffer>,
+  transformer: ResponseTransformer,
+): AsyncGenerator<Buffer> {
   for await (const frame of jsonFrames(body)) {
     const event = frame.length === 1 ? null : parseJson(frame);
     const [type, object] = [stringAt(event, 'type') ?? '', objectAt(event, 'object')];
-    const shown = object && show(type, object, lens);
+    const shown = object && show(type, object, transformer);
     yield shown === undefined || shown === object ? frame : Buffer.from(`${stringifyJson({ type, object: shown })}\n`);
   }
 }
 
 export async function* protobufWatch(
   body: AsyncIterable<Buffer>,
-  lens: Lens,
+  transformer: ResponseTransformer,
   serverRelease: Release,
 ): AsyncGenerator<Buffer> {
   for await (const frame of protobufFrames(body)) {
     const event = decodeWatchEvent(frame);
     const object = decodeProtobuf(event.object, serverRelease);
-    const shown = show(event.type, object, lens);
+    const shown = show(event.type, object, transformer);
     yield withLengthPrefix(
-      shown === object ? frame : encodeWatchEvent(event.type, encodeProtobuf(shown, lens.readerRelease)),
+      shown === object ? frame : encodeWatchEvent(event.type, encodeProtobuf(shown, transformer.readerRelease)),
     );
   }
 }
 
-function show(type: string, object: JsonObject, lens: Lens): JsonObject {
+function show(type: string, object: JsonObject, transformer: ResponseTransformer): JsonObject {
   if (type === 'ERROR') return object;
-  return type === 'BOOKMARK' ? lens.renamed(object) : lens.document(object);
+  return type === 'BOOKMARK' ? transformer.renamed(object) : transformer.document(object);
 }

@@ -1,7 +1,8 @@
 import { Counter, Gauge, Registry } from 'prom-client';
 
 import { droppedLogLines } from '../../log/standard-error.ts';
-import type { RuleTotals } from './client-stats.ts';
+import type { Fate, RuleTotals } from '../../report/client-stats.ts';
+import { NEWEST_RELEASE } from '../../schema/catalog.ts';
 import type { Observed } from './observed.ts';
 
 type Sample = [labels: Record<string, string | number>, value: number];
@@ -31,6 +32,7 @@ export async function renderMetrics(observed: Observed): Promise<{ type: string;
 
   const byRule = (pick: (totals: RuleTotals) => number): Sample[] =>
     [...stats.totals].map(([rule, totals]) => [{ rule }, pick(totals)]);
+  const byFate = (fate: Fate): Sample[] => byRule((totals) => totals.fields[fate] ?? 0);
   const byRuleAnd = (label: string, pick: (totals: RuleTotals) => Record<string, number>): Sample[] =>
     [...stats.totals].flatMap(([rule, totals]) =>
       Object.entries(pick(totals)).map(([key, count]): Sample => [{ rule, [label]: key }, count]),
@@ -52,15 +54,16 @@ export async function renderMetrics(observed: Observed): Promise<{ type: string;
     byRuleAnd('outcome', (totals) => totals.writes),
   );
   add(
-    'fields_kept_total',
-    'Field paths that writes kept.',
-    byRule((totals) => totals.fieldsKept),
+    'requests_newer_than_schema_total',
+    "Requests of clients newer than the proxy's schema, which it cannot protect.",
+    byRule((totals) => totals.requestsNewerThanSchema),
   );
-  add(
-    'fields_at_risk_total',
-    'Field paths that --observe did not keep.',
-    byRule((totals) => totals.fieldsAtRisk),
-  );
+  add('fields_kept_total', 'Field paths that writes kept for certain.', byFate('kept'));
+  add('fields_guessed_total', 'Field paths that were kept on a guessed list item.', byFate('guessed'));
+  add('fields_dropped_total', 'Unknown field paths that were dropped with a warning.', byFate('dropped'));
+  add('fields_at_risk_total', 'Field paths that --observe did not keep.', byFate('atRisk'));
+  add('fields_unexpected_total', "Field paths that were newer than their writer's release.", byFate('unexpected'));
+  add('unchecked_writes_total', 'Writes that were forwarded without a check for lost fields.', byFate('unchecked'));
   add(
     'responses_total',
     'Finished responses.',
@@ -71,6 +74,7 @@ export async function renderMetrics(observed: Observed): Promise<{ type: string;
   add('tunnels', 'Open exec, attach and port-forward connections.', traffic.tunnels);
   add('upstream_healthy', 'Whether some API server answers.', Number(upstream.healthy));
   if (upstream.release !== undefined) add('upstream_minor_version', "The API server's release.", upstream.release);
+  add('schema_minor_version', 'The newest release whose fields the proxy knows.', NEWEST_RELEASE);
   add(
     'last_reload_successful',
     'Zero while an older value stays in force.',

@@ -1,7 +1,7 @@
 import type { ReloadState } from '../../reload/reloader.ts';
+import type { ClientStats } from '../../report/client-stats.ts';
 import type { Upstream } from '../../upstream/upstream.ts';
 import type { Traffic } from '../connections.ts';
-import type { ClientStats } from './client-stats.ts';
 
 /** The live parts of the proxy that the admin endpoints read. */
 export interface Observed {

@@ -1,4 +1,5 @@
 import { type JsonObject, stringAt } from '../../api/json.ts';
+import type { Finding } from '../../merge/findings.ts';
 import type { AnnotationGroup } from './group.ts';
 import { type Claim, decide, explainLoss } from './precedence.ts';
 import { digestOf, type Entry } from './record.ts';
@@ -14,7 +15,7 @@ export interface GroupWrite {
   readonly now: number;
   /** Whether the client is known to want this key, although the write does not change its value. */
   declares(key: string): boolean;
-  warn(text: string): void;
+  report(finding: Finding): void;
 }
 
 export interface Settled {
@@ -50,7 +51,9 @@ export function settle(group: AnnotationGroup, write: GroupWrite): Settled | und
   );
   const winner = decide(claims);
   const { value } = winner;
-  for (const claim of claims) if (claim.changed && claim.value !== value) write.warn(explainLoss(claim, winner));
+  for (const claim of claims) {
+    if (claim.changed && claim.value !== value) write.report({ is: 'note', message: explainLoss(claim, winner) });
+  }
   if (removed.length === 0 && keys.every((key) => stored(key) === value)) return { value, entry: write.entry };
 
   const mirrors = keys.filter((key) => !kept.includes(key) && !changed.includes(key));

@@ -1,4 +1,5 @@
 import { isObject, type JsonObject, objectAt, own, stringAt, valueAt } from '../../api/json.ts';
+import { carriesWholeObject } from '../../api/request.ts';
 import type { Release } from '../../api/release.ts';
 import type { Shim, Write, Mutator } from '../shim.ts';
 import { BUILT_IN, type BuiltInGroup } from '../spellings/built-in.ts';
@@ -11,9 +12,6 @@ import { jsonIn, withAnnotation } from './value.ts';
 const ANNOTATIONS = ['metadata', 'annotations'];
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 
-/** Subresources that take the object itself. The others, such as `scale` and `eviction`, carry a different one. */
-const WHOLE_OBJECT_SUBRESOURCES = new Set([undefined, 'status', 'finalize', 'approval']);
-
 /**
  * Gives all keys of each annotation group one value, in the same write as the client's change, for every client.
  * precedence.ts says which value, and settle.ts what a removal means.
@@ -23,7 +21,7 @@ export function annotationSync(userGroups: readonly AnnotationGroup[]): Shim {
   return {
     mutator({ request, kind, serverRelease }) {
       // A Binding's annotations are copied to its pod, where a record would replace the pod's own.
-      if (!WHOLE_OBJECT_SUBRESOURCES.has(request.subresource) || kind === 'Binding') return undefined;
+      if (!carriesWholeObject(request) || kind === 'Binding') return undefined;
       const id = `${kind} ${serverRelease}`;
       if (!mutators.has(id)) mutators.set(id, mutatorFor(kind, serverRelease, userGroups));
       return mutators.get(id);

@@ -1,8 +1,6 @@
 import { type Json, type JsonObject, objectAt, valueAt, withValue } from '../../api/json.ts';
 import type { Release } from '../../api/release.ts';
-import { StatusError } from '../../api/status.ts';
 import { stringifyJson } from '../../codec/json.ts';
-import { formatPath } from '../../merge/path.ts';
 import { project } from '../../merge/project.ts';
 import { restore } from '../../merge/restore.ts';
 import { mentionOf, patchSets } from '../annotations/mention.ts';
@@ -107,13 +105,13 @@ function contest(site: Site, context: ShimContext, write: Write): Claim<Json | u
     time: newestTime(value, site.field.timestampKeys ?? [], write.now),
     changed: !sameValue(value, stored, knowledge.served),
   });
-  const isOwnDocument = context.client.untypedPut && context.request.verb === 'update';
   const edits = sent.map(({ key, text }) => {
     const value = parseFieldValue(text, knowledge.served, `${site.annotationsPath.join('.')}[${key}]`);
-    if (stored === undefined || isOwnDocument) return claim(key, value);
+    if (stored === undefined || write.untyped) return claim(key, value);
     const { intended, findings } = restore(stored, value, knowledge);
-    const doubt = findings.find((finding) => finding.is === 'doubt');
-    if (doubt !== undefined) throw new StatusError(422, doubt.message, { field: formatPath(doubt.path) });
+    for (const finding of findings) {
+      write.report('path' in finding ? { ...finding, path: [...site.fieldPath, ...finding.path] } : finding);
+    }
     return claim(key, intended);
   });
   // A client that keeps unknown fields can edit the field itself, which is the most stable spelling.
@@ -125,7 +123,7 @@ function contest(site: Site, context: ShimContext, write: Write): Claim<Json | u
   const winner = decide(claims);
   for (const loser of claims) {
     if (loser.changed && !sameValue(loser.value, winner.value, knowledge.served))
-      write.warn(explainLoss(loser, winner));
+      write.report({ is: 'note', message: explainLoss(loser, winner) });
   }
   return winner;
 }

@@ -1,7 +1,6 @@
 /** What a real server cannot be made to do on demand: fail its discovery, or change between two requests. */
 import test from 'ava';
 import { Readable } from 'node:stream';
-import { pino } from 'pino';
 import { parseRequestInfo } from '../../../src/api/request.ts';
 import { RetiredVersions } from '../../../src/proxy/retired/versions.ts';
 
@@ -17,11 +16,7 @@ function setUp() {
     const body = Readable.from([Buffer.from(JSON.stringify({ resources: [{ name: 'leases' }] }))]);
     return { status: server.statuses[request.target] ?? 404, headers: {}, body };
   };
-  const versions = new RetiredVersions(
-    Object.assign(server, { send }) as any,
-    pino({ enabled: false }),
-    () => server.now,
-  );
+  const versions = new RetiredVersions(Object.assign(server, { send }) as any, () => server.now);
   const translate = () => versions.translate(parseRequestInfo('GET', `${OLD}/leases`)!, client, identity);
   return { server, versions, translate };
 }
@@ -73,5 +68,5 @@ test('nothing is translated or announced when the successor is switched off', as
   const { server, versions, translate } = setUp();
   server.statuses[NEW] = 404;
   t.is(await translate(), undefined);
-  t.is(await versions.discover({ method: 'GET', target: OLD, headers: {}, identity }, client), undefined);
+  t.is(await versions.discover(OLD, client, identity), undefined);
 });

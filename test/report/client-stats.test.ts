@@ -1,14 +1,15 @@
 import test from 'ava';
 import { formatReport } from '../../src/cli/commands/report.ts';
-import { ClientStats, MAX_CLIENTS, MAX_FIELDS_PER_CLIENT } from '../../src/server/admin/client-stats.ts';
+import { ClientStats, MAX_CLIENTS, MAX_FIELDS_PER_CLIENT } from '../../src/report/client-stats.ts';
 
 const client = (userAgent, rule?, release?) => ({ userAgent, name: userAgent.split('/')[0], rule, release });
+const kept = (paths) => paths.map((path) => ({ fate: 'kept', path }));
 const flannel = client('flanneld/v1.4.0', 'unstamped', 4);
 
 test('a path counts once for each write, and users of one User-Agent stay apart', (t) => {
   const stats = new ClientStats(false);
-  stats.write(flannel, 'nodes', 'patch', ['spec.taints', 'a[].b', 'a[].b']);
-  stats.write(flannel, 'nodes', 'put', ['spec.taints']);
+  stats.write(flannel, 'nodes', 'patch', kept(['spec.taints', 'a[].b', 'a[].b']));
+  stats.write(flannel, 'nodes', 'put', kept(['spec.taints']));
   stats.request({ ...flannel, rule: 'by user' }, 'pass', true);
   t.like(stats.report().clients, [
     {
@@ -30,7 +31,7 @@ test('a flood of clients and paths is bounded, and washes out no finding', (t) =
     flannel,
     'nodes',
     'patch',
-    Array.from({ length: MAX_FIELDS_PER_CLIENT + 5 }, (_, index) => `f${index}`),
+    kept(Array.from({ length: MAX_FIELDS_PER_CLIENT + 5 }, (_, index) => `f${index}`)),
   );
   for (let index = 0; index < 2 * MAX_CLIENTS; index++)
     stats.request(client(`${index}`.padEnd(9999, 'x')), 'pass', false);
@@ -44,7 +45,7 @@ test('a flood of clients and paths is bounded, and washes out no finding', (t) =
 
 test("the report shows callers' control characters as text", (t) => {
   const stats = new ClientStats(true);
-  stats.write(client('a\u001b[2J\u009b/\u202e'), 'no\rdes', 'observed', ['spec.\n\u0007x']);
+  stats.write(client('a\u001b[2J\u009b/\u202e'), 'no\rdes', 'observed', [{ fate: 'atRisk', path: 'spec.\n\u0007x' }]);
   const lines = formatReport(stats.report());
   t.notRegex(lines.join(''), /[^ -~]/);
   t.regex(lines.at(-1), /no\\u000ddes +spec\.\\u000a\\u0007x +1$/);

@@ -1,0 +1,67 @@
+/** What the handlers below the router get and give. None of it is a socket: http.ts adapts Node's server to it. */
+
+import { createHash } from 'node:crypto';
+import type { IncomingHttpHeaders } from 'node:http';
+
+import type { Release } from '../api/release.ts';
+import type { RequestInfo } from '../api/request.ts';
+import type { Client } from '../client/client.ts';
+import type { Conversion } from '../shims/conversion.ts';
+import type { RawBody } from '../skew/write-body.ts';
+import type { Identity, UpstreamRequest, UpstreamResponse } from '../upstream/upstream.ts';
+
+export interface RequestContext {
+  readonly method: string;
+  /** Path and query, as they came. */
+  readonly target: string;
+  readonly headers: IncomingHttpHeaders;
+  readonly identity: Identity;
+  /** The `identityKey` of `identity`. */
+  readonly callerKey: string;
+  /** Aborts when the caller leaves. */
+  readonly signal: AbortSignal;
+  /** Throws a 413 or a 429 for a body that cannot be held. The request can then still be streamed. */
+  readBody(): Promise<RawBody>;
+  /** Charges memory to this request until it ends. Throws a 429 when there is no room. */
+  hold(bytes: number): void;
+  /** Sends a request as this caller. A handler has no other way to the server, so it cannot lend any rights. */
+  send(request: Omit<UpstreamRequest, 'identity' | 'signal'>): Promise<UpstreamResponse>;
+  /** Ends a watch, as the server does at its timeout. */
+  end(): void;
+  onClose(listener: () => void): void;
+}
+
+export interface Reply {
+  readonly status: number;
+  readonly headers: IncomingHttpHeaders;
+  /** A stream is read no faster than the caller takes it. */
+  readonly body: Buffer | AsyncIterable<Buffer>;
+}
+
+/** A request that has not been planned yet. */
+export interface Arrival {
+  readonly context: RequestContext;
+  readonly client: Client;
+  /** None for a request that is not about API objects, such as discovery. */
+  readonly request: RequestInfo | undefined;
+}
+
+/** Runs ahead of the plan, for what has to wait or to ask the server. */
+export interface Hook {
+  /** Called for every request, so it must be quick to decline. */
+  concerns(arrival: Arrival): boolean;
+  /** May hold the request, answer it, have it converted, or throw a StatusError. */
+  intercept(arrival: Arrival, serverRelease: Release): Promise<Interception>;
+}
+
+export interface Interception {
+  readonly reply?: Reply | undefined;
+  readonly conversion?: Conversion | undefined;
+}
+
+/** The same for two requests exactly when the server is given the same credentials. It does not reveal them. */
+export function identityKey({ credentials, headers }: Identity): string {
+  return createHash('sha256')
+    .update(JSON.stringify([credentials, headers]))
+    .digest('base64');
+}

@@ -1,0 +1,19 @@
+import { servedBody } from '../skew/convert.ts';
+import { bufferResponse } from '../upstream/response.ts';
+import type { Reply } from './context.ts';
+import { type PlannedRequest, send } from './send.ts';
+import { streamedReply, wholeReply } from './view/reply.ts';
+import type { ObjectCache } from './write/object-cache.ts';
+
+/** A get, list, watch or delete, of which the plan changes or caches the answer. */
+export async function read(request: PlannedRequest, objects: ObjectCache): Promise<Reply> {
+  const { context, plan } = request;
+  const { verb } = plan.request;
+  const isDelete = verb === 'delete' || verb === 'deletecollection';
+  const response = await send(request, { body: isDelete ? servedBody(plan, await context.readBody()) : undefined });
+  if (verb !== 'get' && verb !== 'delete') return streamedReply(request, response);
+
+  const whole = await bufferResponse(response);
+  if (verb === 'get') objects.remember(request, whole);
+  return wholeReply(plan, whole);
+}

@@ -1,0 +1,32 @@
+/** Sending a planned request, or a stand-in for it, with the caller's own headers and identity. */
+
+import { joinTarget } from '../api/query.ts';
+import { splitTarget } from '../api/request.ts';
+import { MEDIA_TYPES } from '../codec/encoding.ts';
+import { servedPath } from '../skew/convert.ts';
+import { changesAnswers, type Plan } from '../skew/plan.ts';
+import type { RawBody } from '../skew/write-body.ts';
+import type { UpstreamResponse } from '../upstream/upstream.ts';
+import type { RequestContext } from './context.ts';
+
+export interface PlannedRequest {
+  readonly context: RequestContext;
+  readonly plan: Plan;
+}
+
+/** What is left out stays as the caller sent it. */
+export interface Outgoing {
+  readonly method?: string;
+  readonly query?: string;
+  readonly body?: RawBody | undefined;
+}
+
+export function send({ context, plan }: PlannedRequest, outgoing: Outgoing = {}): Promise<UpstreamResponse> {
+  const { method = context.method, query = plan.request.query, body } = outgoing;
+  const headers = { ...context.headers, 'content-type': body?.contentType ?? context.headers['content-type'] };
+  // A view needs an answer that it can read, and every client that offers CBOR reads JSON too.
+  if (changesAnswers(plan))
+    headers.accept = headers.accept?.replaceAll(/application\/cbor(?:-seq)?/g, MEDIA_TYPES.json);
+  const target = joinTarget(servedPath(plan, splitTarget(context.target)[0]), query);
+  return context.send({ method, target, headers, body: body?.bytes });
+}

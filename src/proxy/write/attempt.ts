@@ -1,0 +1,117 @@
+/** The steps that a PUT and a patch share: resolve, send, and try again after a conflict that the proxy's pin caused. */
+
+import { setTimeout as sleep } from 'node:timers/promises';
+
+import type { JsonObject } from '../../api/json.ts';
+import { preconditionOf } from '../../api/resource-version.ts';
+import { StatusError } from '../../api/status.ts';
+import { type Finding, pathsOf } from '../../merge/findings.ts';
+import { formatPath, type Path, withoutPaths } from '../../merge/path.ts';
+import type { WriteOutcome } from '../../report/clients-report.ts';
+import { servedBody } from '../../skew/convert.ts';
+import type { RawBody, WriteBody } from '../../skew/write-body.ts';
+import { type Resolution, resolveWrite } from '../../skew/write.ts';
+import { type BufferedResponse, bufferResponse, invalidFields } from '../../upstream/response.ts';
+import { type Outgoing, type PlannedRequest, send } from '../send.ts';
+import type { DenialCache } from './denial-cache.ts';
+import type { ObjectCache } from './object-cache.ts';
+import { readStored, type Stored } from './stored.ts';
+
+const MAX_ATTEMPTS = 16;
+const MAX_BACKOFF_MS = 250;
+
+export interface WriteCaches {
+  readonly objects: ObjectCache;
+  readonly denials: DenialCache;
+  /** Resources seen to accept a PUT with no resourceVersion. */
+  readonly unconditional: { has(resource: string): boolean; set(resource: string, value: true): void };
+}
+
+export interface WriteRequest extends PlannedRequest, WriteCaches {
+  readonly raw: RawBody;
+}
+
+export interface WriteResult {
+  readonly outcome: WriteOutcome;
+  readonly response: BufferedResponse;
+  readonly findings: readonly Finding[];
+}
+
+export async function sendAs(outcome: WriteOutcome, request: PlannedRequest, outgoing: Outgoing): Promise<WriteResult> {
+  return { outcome, response: await bufferResponse(await send(request, outgoing)), findings: [] };
+}
+
+/** Sends the caller's own body, and leaves it to the server to judge. */
+export function forward(request: WriteRequest): Promise<WriteResult> {
+  return sendAs('forwarded', request, { body: servedBody(request.plan, request.raw) });
+}
+
+export function unchecked(result: WriteResult, because: string): WriteResult {
+  return { ...result, findings: [...result.findings, { is: 'unchecked', because }] };
+}
+
+/** Doubt becomes a 422, and not a 409, which clients would retry for ever. */
+export function resolve({ plan }: PlannedRequest, body: WriteBody, stored: JsonObject | undefined): Resolution {
+  const resolution = resolveWrite(plan, body, stored, Date.now());
+  const doubt = resolution.findings.find((finding) => finding.is === 'doubt');
+  if (doubt !== undefined) throw new StatusError(422, doubt.message, { field: formatPath(doubt.path) });
+  return resolution;
+}
+
+/**
+ * Reads the object and makes an attempt with it. Whatever an attempt sends is pinned to the resourceVersion that was
+ * read. A client that named none does not expect the conflict which the pin can cause, so the proxy starts over when
+ * the answer's status is one of `retryOn`.
+ */
+export async function withStored(
+  request: WriteRequest,
+  body: WriteBody,
+  retryOn: readonly number[],
+  attempt: (stored: Exclude<Stored, { is: 'failed' }>) => Promise<WriteResult>,
+): Promise<WriteResult> {
+  let conflict: { result: WriteResult; at: string | undefined } | undefined;
+  for (let count = 1; ; count++) {
+    const stored = await readStored(request, body);
+    if (stored.is === 'failed') return { outcome: 'refused', response: stored.response, findings: [] };
+    const at = stored.is === 'found' ? preconditionOf(stored.object) : undefined;
+    // The object has not changed, so the pin was not what conflicted.
+    if (conflict !== undefined && conflict.at === at) return conflict.result;
+
+    const result = await attempt(stored);
+    const mayHaveRaced = retryOn.includes(result.response.status) && result.outcome !== 'forwarded';
+    if (!mayHaveRaced || count === MAX_ATTEMPTS) return result;
+    conflict = { result, at };
+    const backoff = Math.random() * Math.min(4 * 2 ** count, MAX_BACKOFF_MS);
+    await sleep(backoff, undefined, { signal: request.context.signal });
+  }
+}
+
+/**
+ * Delivers a resolution. A restored status field can contradict what the client has just reported, and the client could
+ * never mend that. So a status write that the server refuses for restored fields alone is sent again without them.
+ */
+export async function deliver(
+  { plan }: PlannedRequest,
+  resolution: Resolution,
+  sendIt: (resolution: Resolution) => Promise<WriteResult>,
+): Promise<WriteResult> {
+  const { findings } = resolution;
+  const result = await sendIt(resolution);
+  const invalid = plan.request.subresource === 'status' ? invalidFields(result.response, plan.serverRelease) : [];
+  const blamed = invalid.map((field) => pathsOf(findings, 'kept', 'guessed').find((path) => isWithin(field, path)));
+  if (blamed.length === 0 || blamed.includes(undefined)) return { ...result, findings };
+
+  const because = 'the server refused it beside the status that this client reported';
+  return {
+    ...(await sendIt({ ...resolution, intended: withoutPaths(resolution.intended, blamed as Path[]) })),
+    findings: findings.map((finding) =>
+      'path' in finding && blamed.includes(finding.path) ? { is: 'dropped', path: finding.path, because } : finding,
+    ),
+  };
+}
+
+/** `field` is as the server names one in a 422. */
+function isWithin(field: string, path: Path): boolean {
+  const prefix = formatPath(path);
+  return field === prefix || field.startsWith(`${prefix}.`) || field.startsWith(`${prefix}[`);
+}

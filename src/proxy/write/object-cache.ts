@@ -1,0 +1,82 @@
+import { LRUCache } from 'lru-cache';
+
+import { type JsonObject, stringAt } from '../../api/json.ts';
+import { pathOf } from '../../api/request.ts';
+import { encodingOf } from '../../codec/encoding.ts';
+import { needsProtobuf } from '../../codec/protobuf/object.ts';
+import { NEWEST_RELEASE } from '../../schema/catalog.ts';
+import { objectRefOf, type Plan } from '../../skew/plan.ts';
+import { type BufferedResponse, objectIfAny, succeeded } from '../../upstream/response.ts';
+import type { PlannedRequest } from '../send.ts';
+
+const MAX_BYTES = 8 * 1024 * 1024;
+/** A key, the answer's headers, and the pooled buffer that a small body keeps alive. */
+const ENTRY_OVERHEAD = 8 * 1024;
+const KEEP_MS = 5 * 60_000;
+
+/**
+ * With these alone, the answer is the object as it is stored. Others are not trusted: a dry run's answer has the edited
+ * content under the stored resourceVersion, an export is stripped, and a later server may have more of their kind.
+ */
+const HARMLESS_PARAMETERS = new Set([
+  'fieldManager',
+  'fieldValidation',
+  'force',
+  'pretty',
+  'resourceVersion',
+  'timeout',
+]);
+
+/**
+ * The objects that the server has just given to each caller, so that the PUT which follows needs no read. Nothing
+ * depends on an entry being fresh: it is used only at the PUT's own resourceVersion, to which the write is pinned.
+ */
+export class ObjectCache {
+  readonly #responses = new LRUCache<string, BufferedResponse>({
+    maxSize: MAX_BYTES,
+    sizeCalculation: ({ body, gzipped }) => body.length + (gzipped?.length ?? 0) + ENTRY_OVERHEAD,
+    ttl: KEEP_MS,
+  });
+
+  /** Takes the server's answer to a get or a write, before any view. */
+  remember(request: PlannedRequest, response: BufferedResponse): void {
+    const { plan } = request;
+    if (plan.knowledge === undefined || !succeeded(response) || !isAsStored(request, response)) return;
+    if (plan.request.verb !== 'create') this.#responses.set(keyOf(request), response);
+    else if (plan.request.subresource === undefined) {
+      const name = stringAt(wholeObject(plan, response), 'metadata', 'name');
+      if (name) this.#responses.set(keyOf(request, name), response);
+    }
+  }
+
+  recall(request: PlannedRequest, resourceVersion: string): JsonObject | undefined {
+    const { plan } = request;
+    const response = this.#responses.get(keyOf(request));
+    const object = response && wholeObject(plan, response);
+    // Until 1.21, `pods/ephemeralcontainers` answered with a kind of its own, under the pod's resourceVersion.
+    if (plan.kind !== undefined && stringAt(object, 'kind') !== plan.kind) return undefined;
+    return stringAt(object, 'metadata', 'resourceVersion') === resourceVersion ? object : undefined;
+  }
+}
+
+function isAsStored({ context, plan }: PlannedRequest, response: BufferedResponse): boolean {
+  const parameters = [...new URLSearchParams(plan.request.query).keys()];
+  if (parameters.some((name) => !HARMLESS_PARAMETERS.has(name))) return false;
+  if (/\bas=/.test(context.headers.accept ?? '')) return false;
+  const encoding = encodingOf(response.headers['content-type']);
+  return (
+    encoding === 'json' || (encoding === 'protobuf' && plan.kind !== undefined && plan.serverRelease <= NEWEST_RELEASE)
+  );
+}
+
+/** Nothing for an answer that cannot stand in for a read. */
+function wholeObject(plan: Plan, response: BufferedResponse): JsonObject | undefined {
+  const object = objectIfAny(response, plan.serverRelease);
+  if (object === undefined || needsProtobuf(object)) return undefined;
+  return stringAt(object, 'apiVersion')?.startsWith('meta.k8s.io/') ? undefined : object;
+}
+
+/** An upgraded server can show the same resourceVersion with more fields, so its release is part of the key. */
+function keyOf({ context, plan }: PlannedRequest, name = plan.request.name): string {
+  return `${context.callerKey} ${plan.serverRelease} ${pathOf({ ...objectRefOf(plan), name })}`;
+}

@@ -1,0 +1,89 @@
+/** Reading the object that a write is about: as the caller, and in whichever way the caller's role allows. */
+
+import { isObject, type JsonObject, listAt, stringAt } from '../../api/json.ts';
+import { pathOf, resourceNameOf, type ResourceRef } from '../../api/request.ts';
+import { preconditionOf } from '../../api/resource-version.ts';
+import { StatusError } from '../../api/status.ts';
+import { explained, needsStoredObject } from '../../skew/convert.ts';
+import { objectRefOf, type Plan } from '../../skew/plan.ts';
+import type { WriteBody } from '../../skew/write-body.ts';
+import { ask } from '../../upstream/ask.ts';
+import { type BufferedResponse, bufferResponse, objectOf, succeeded } from '../../upstream/response.ts';
+import type { WriteRequest } from './attempt.ts';
+import type { Access } from './denial-cache.ts';
+
+export type Stored =
+  | { readonly is: 'found'; readonly object: JsonObject }
+  | { readonly is: 'absent' }
+  /** The write may go on without the object. `because` names the right that the caller lacks. */
+  | { readonly is: 'forbidden'; readonly because: string }
+  /** The server's own answer, such as a 401 or a 429, which the write would have met too. */
+  | { readonly is: 'failed'; readonly response: BufferedResponse };
+
+/** Throws a 403 if the caller may not read the object, and the write must not go on without it. */
+export async function readStored(request: WriteRequest, body: WriteBody): Promise<Stored> {
+  const { context, plan, objects, denials } = request;
+  const version = body.is === 'object' ? preconditionOf(body.object) : undefined;
+  const cached = version === undefined ? undefined : objects.recall(request, version);
+  if (cached !== undefined) return { is: 'found', object: cached };
+
+  const isRequired = needsStoredObject(plan, body) || (body.atRisk && plan.old && plan.client.unreadable === 'refuse');
+  const doubtful = (way: Access): number => Number(denials.isLikely(context, way));
+  const all = waysToRead(plan);
+  const ways = all.filter((way) => !denials.isCertain(context, way)).toSorted((a, b) => doubtful(a) - doubtful(b));
+  // Remembered denials alone never refuse a write: the right may have been granted since.
+  if (ways.length === 0 && isRequired) ways.push(...all.slice(0, 1));
+
+  const asker = { identity: context.identity, userAgent: plan.client.userAgent };
+  for (const way of ways) {
+    const response = await bufferResponse(await ask(context, asker, targetOf(way)));
+    if (response.status === 403 || response.status === 405) denials.add(context, way);
+    else if (response.status === 404) return { is: 'absent' };
+    else if (!succeeded(response)) return { is: 'failed', response };
+    else {
+      if (doubtful(way)) denials.forget(context, way);
+      const read = objectOf(response, plan.serverRelease);
+      const object = way.verb === 'get' ? read : itemOf(read, way.ref);
+      return object === undefined ? { is: 'absent' } : { is: 'found', object };
+    }
+  }
+  if (isRequired) throw unreadable(plan);
+  return { is: 'forbidden', because: `the caller lacks ${missingRight(plan)}` };
+}
+
+/** A kubelet may read a pod but not its status, and early flannel may list nodes but not get one. */
+function waysToRead(plan: Plan): Access[] {
+  const object = objectRefOf(plan);
+  const ways: Access[] = [{ verb: 'get', ref: object }];
+  if (object.subresource === undefined) ways.push({ verb: 'list', ref: object });
+  if (plan.served.subresource !== object.subresource) ways.push({ verb: 'get', ref: plan.served });
+  return ways;
+}
+
+function targetOf({ verb, ref }: Access): string {
+  if (verb === 'get') return pathOf(ref);
+  const selector = `metadata.name=${ref.name?.replaceAll(/[\\,=]/g, '\\$&')}`;
+  return `${pathOf({ ...ref, name: undefined })}?fieldSelector=${encodeURIComponent(selector)}`;
+}
+
+function itemOf(list: JsonObject, { name, namespace }: ResourceRef): JsonObject | undefined {
+  const item = listAt(list, 'items').find(
+    (found) => stringAt(found, 'metadata', 'name') === name && stringAt(found, 'metadata', 'namespace') === namespace,
+  );
+  if (!isObject(item)) return undefined;
+  const kind = stringAt(list, 'kind')?.replace(/List$/, '') ?? '';
+  return { kind, apiVersion: stringAt(list, 'apiVersion') ?? '', ...item };
+}
+
+function missingRight(plan: Plan): string {
+  const ref = objectRefOf(plan);
+  const scope = ref.namespace === undefined ? '' : ` in the namespace "${ref.namespace}"`;
+  return `the verb "get" on "${resourceNameOf(ref)}" in API group "${ref.group}"${scope}`;
+}
+
+function unreadable(plan: Plan): StatusError {
+  const message =
+    `this client is older than the server, and its write cannot be checked for lost fields without reading the object. ` +
+    `Grant it ${missingRight(plan)}, or set "unreadable: forward" in its clients rule`;
+  return explained(plan, new StatusError(403, message));
+}

@@ -1,0 +1,162 @@
+/** The one place where findings are reported: to the log, to the caller's `Warning`, and to `/clients` and the metrics. */
+
+import type { Logger } from 'pino';
+
+import { isDryRun } from '../api/query.ts';
+import { formatRelease } from '../api/release.ts';
+import { apiVersionOf, pathOf, resourceNameOf } from '../api/request.ts';
+import type { StatusError } from '../api/status.ts';
+import type { Client } from '../client/client.ts';
+import { suggestRule } from '../client/suggest.ts';
+import { LogOnce } from '../log/once.ts';
+import { type Finding, pathsOf } from '../merge/findings.ts';
+import { fieldPath, formatPath, type Path } from '../merge/path.ts';
+import { NEWEST_RELEASE } from '../schema/catalog.ts';
+import type { Handling, Plan } from '../skew/plan.ts';
+import type { ClientStats, FieldSighting } from './client-stats.ts';
+import type { WriteOutcome } from './clients-report.ts';
+import { dropsByReason, uncheckedText, warningsOf } from './warnings.ts';
+
+const MAX_LOGGED_PATHS = 100;
+const MAX_LOGGED_TEXT = 256;
+
+/** It names paths, and never a value. */
+export class Recorder {
+  readonly #logger: Logger;
+  readonly #stats: ClientStats;
+  /** Apart from the rest, so that a flood of User-Agents cannot silence a warning. */
+  readonly #greetings = new LogOnce();
+  readonly #warnings = new LogOnce();
+
+  constructor(logger: Logger, stats: ClientStats) {
+    this.#logger = logger;
+    this.#stats = stats;
+  }
+
+  /** Called for every request, so it must be cheap. */
+  request(client: Client, handling: Handling, old: boolean): void {
+    this.#stats.request(client, handling, old);
+    const isTooNew = (client.release ?? 0) > NEWEST_RELEASE;
+    if (client.rule !== undefined && !isTooNew) return;
+    const userAgent = client.userAgent.slice(0, MAX_LOGGED_TEXT);
+    if (!this.#greetings.isDue(userAgent)) return;
+    if (isTooNew) {
+      this.#logger.warn(
+        { userAgent, release: releaseOf(client), schema: formatRelease(NEWEST_RELEASE) },
+        "this client is newer than the proxy's schema, so its writes are not protected: upgrade the proxy",
+      );
+    } else {
+      this.#logger.info(
+        { userAgent, rule: suggestRule(userAgent) },
+        'unidentified client: its writes are not protected until a clients rule gives its release',
+      );
+    }
+  }
+
+  usedRetiredVersion({ client, request, served }: Plan): void {
+    const [apiVersion, { resource }] = [apiVersionOf(request), request];
+    this.#stats.usedRetiredVersion(client, apiVersion, resource);
+    if (!this.#warnings.isDue(`${apiVersion} ${resource}`)) return;
+    const fields = {
+      client: client.name.slice(0, MAX_LOGGED_TEXT),
+      apiVersion,
+      resource,
+      successor: apiVersionOf(served),
+    };
+    if (this.#stats.observe) this.#logger.warn(fields, 'this retired API version would have been translated');
+    else this.#logger.info(fields, 'serving a retired API version');
+  }
+
+  /**
+   * Reports a write that the server has answered with `status`, and returns the texts for its `Warning` headers. Fields
+   * count only when the write was stored, so not for a dry run or a write that the server refused.
+   */
+  wrote(plan: Plan, outcome: WriteOutcome, findings: readonly Finding[], status = 200): string[] {
+    const accepted = status < 300;
+    const stored = accepted && !isDryRun(plan.request.query) ? findings : [];
+    const observed = outcome === 'observed';
+    this.#stats.write(plan.client, resourceNameOf(plan.request), outcome, sightingsOf(stored, observed));
+
+    if (outcome === 'refused') {
+      this.#logger.warn({ ...about(plan), status, cause: 'the read of the object failed' }, 'refused a write');
+    } else if (observed) this.#logLosses(plan, stored);
+    else if (outcome !== 'forwarded') this.#logRewrite(plan, outcome, status, accepted ? findings : []);
+    if (findings.length === 0) return [];
+    this.#logNews(plan, findings);
+    return observed ? [] : warningsOf(findings, accepted);
+  }
+
+  refused(plan: Plan, error: StatusError): void {
+    this.#stats.write(plan.client, resourceNameOf(plan.request), 'refused', []);
+    this.#logger.warn({ ...about(plan), status: error.code, cause: error.message }, 'refused a write');
+  }
+
+  #logRewrite(plan: Plan, sentAs: WriteOutcome, status: number, findings: readonly Finding[]): void {
+    this.#logger.info({ ...about(plan), sentAs, status, kept: named(pathsOf(findings, 'kept')) }, 'rewrote a write');
+    const guessed = named(pathsOf(findings, 'guessed'));
+    if (guessed.length > 0) this.#logger.warn({ ...about(plan), guessed }, 'kept fields on a guessed list item');
+    for (const [because, paths] of dropsByReason(findings)) {
+      this.#logger.warn(
+        { ...about(plan), dropped: named(paths), because },
+        'dropped fields that the client cannot see',
+      );
+    }
+  }
+
+  #logLosses(plan: Plan, findings: readonly Finding[]): void {
+    const atRisk = named(pathsOf(findings, 'kept', 'guessed', 'dropped'));
+    if (atRisk.length > 0) this.#logger.warn({ ...about(plan), atRisk }, 'this write loses fields');
+    for (const finding of findings) {
+      if (finding.is === 'note') this.#warnOnce(plan, finding.message);
+      if (finding.is !== 'doubt') continue;
+      this.#logger.warn({ ...about(plan), cause: finding.message }, 'this write would have been refused');
+    }
+  }
+
+  /** What would otherwise repeat with every write of a client's. */
+  #logNews(plan: Plan, findings: readonly Finding[]): void {
+    for (const finding of findings)
+      if (finding.is === 'unchecked') this.#warnOnce(plan, uncheckedText(finding.because));
+    const userAgent = plan.client.userAgent.slice(0, MAX_LOGGED_TEXT);
+    const sent = pathsOf(findings, 'unexpected')
+      .slice(0, MAX_LOGGED_PATHS)
+      .map(fieldPath)
+      .filter((path) => this.#warnings.isDue(`${userAgent}\n${path}`));
+    if (sent.length === 0) return;
+    this.#logger.warn({ ...about(plan), sent }, 'this client knows fields that its release did not have');
+  }
+
+  #warnOnce(plan: Plan, message: string): void {
+    const key = `${plan.client.userAgent.slice(0, MAX_LOGGED_TEXT)}\n${resourceNameOf(plan.request)}\n${message}`;
+    if (this.#warnings.isDue(key)) this.#logger.warn(about(plan), message);
+  }
+}
+
+/** An observer keeps nothing, so every field that it would have had to deal with is at risk. */
+function sightingsOf(findings: readonly Finding[], observed: boolean): FieldSighting[] {
+  return findings.flatMap((finding): FieldSighting[] => {
+    if (finding.is === 'unchecked') return [{ fate: 'unchecked', path: '' }];
+    if (finding.is === 'note') return [];
+    const path = fieldPath(finding.path);
+    if (finding.is === 'unexpected') return [{ fate: 'unexpected', path }];
+    if (finding.is === 'doubt') return path === '' ? [] : [{ fate: 'atRisk', path }];
+    return [{ fate: observed ? 'atRisk' : finding.is, path }];
+  });
+}
+
+function named(paths: readonly Path[]): string[] {
+  return paths.slice(0, MAX_LOGGED_PATHS).map(formatPath);
+}
+
+function about({ client, request }: Plan): Record<string, string | undefined> {
+  return {
+    client: client.userAgent.slice(0, MAX_LOGGED_TEXT),
+    release: releaseOf(client),
+    verb: request.verb,
+    object: pathOf(request),
+  };
+}
+
+function releaseOf({ release }: Client): string | undefined {
+  return release === undefined ? undefined : formatRelease(release);
+}

@@ -1,0 +1,55 @@
+/** Findings → the texts of the `Warning` headers that the caller gets. */
+
+import { type Finding, pathsOf } from '../merge/findings.ts';
+import { formatPath, type Path } from '../merge/path.ts';
+
+const PREFIX = 'kube-skew-proxy: ';
+/** The API server cuts a webhook's warnings once they pass 4,096 characters in all. */
+const MAX_LENGTH = 1024;
+const MAX_WARNINGS = 16;
+const MAX_NAMED_PATHS = 8;
+
+/** What became of fields is said only of a write that the server accepted. A note may explain a refusal too. */
+export function warningsOf(findings: readonly Finding[], accepted: boolean): string[] {
+  const texts = new Set(accepted ? fieldWarnings(findings) : []);
+  for (const finding of findings) {
+    if (finding.is === 'note') texts.add(finding.message);
+    else if (finding.is === 'unchecked') texts.add(uncheckedText(finding.because));
+  }
+  return [...texts].slice(0, MAX_WARNINGS).map(warningText);
+}
+
+/** A text as a header can carry it. Parts of it come from callers. */
+export function warningText(text: string): string {
+  const plain = PREFIX + text.replaceAll(/[^ -~]/g, '?');
+  return plain.length > MAX_LENGTH ? `${plain.slice(0, MAX_LENGTH - 3)}...` : plain;
+}
+
+export function uncheckedText(because: string): string {
+  return `this write was forwarded unchecked, because ${because}`;
+}
+
+/** The paths of the dropped fields, by the reason for which they were dropped. */
+export function dropsByReason(findings: readonly Finding[]): Map<string, Path[]> {
+  const drops = new Map<string, Path[]>();
+  for (const finding of findings) {
+    if (finding.is !== 'dropped') continue;
+    if (!drops.get(finding.because)?.push(finding.path)) drops.set(finding.because, [finding.path]);
+  }
+  return drops;
+}
+
+function fieldWarnings(findings: readonly Finding[]): string[] {
+  const drops = [...dropsByReason(findings)].map(
+    ([because, paths]) => `dropped ${named(paths)}, which this client does not know, because ${because}`,
+  );
+  const guessed = pathsOf(findings, 'guessed');
+  if (guessed.length === 0) return drops;
+  const guess = 'by guessing that a list item was edited and not replaced. Check the result with a current client';
+  return [`kept ${named(guessed)}, which this client does not know, ${guess}`, ...drops];
+}
+
+function named(paths: readonly Path[]): string {
+  const more = paths.length - MAX_NAMED_PATHS;
+  return paths.slice(0, MAX_NAMED_PATHS).map(formatPath).join(', ') + (more > 0 ? ` and ${more} more` : '');
+}

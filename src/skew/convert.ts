@@ -1,0 +1,60 @@
+/** What a conversion changes in a request, besides the object that `resolveWrite` converts. */
+
+import { stringAt, withValue } from '../api/json.ts';
+import { apiVersionOf, pathOf } from '../api/request.ts';
+import { StatusError } from '../api/status.ts';
+import { decodeObject, encodeObject, encodingOf, MEDIA_TYPES, withoutUnnamedFields } from '../codec/encoding.ts';
+import type { Conversion } from '../shims/conversion.ts';
+import type { Plan } from './plan.ts';
+import { isApply, type RawBody, type WriteBody } from './write-body.ts';
+
+/** The path to send upstream: the caller's own bytes, unless its version is retired. */
+export function servedPath({ conversion, served }: Plan, sent: string): string {
+  if (conversion === undefined) return sent;
+  const root = `/apis/${apiVersionOf(served)}`;
+  const isLegacyWatch = /^\/apis\/[^/]+\/[^/]+\/watch\//.test(sent);
+  return isLegacyWatch ? `${root}/watch${pathOf(served).slice(root.length)}` : pathOf(served);
+}
+
+/** The body to send for a request that is not resolved: the caller's own, unless it names a retired version. */
+export function servedBody(plan: Plan, raw: RawBody): RawBody {
+  const { conversion, request } = plan;
+  if (conversion === undefined) return raw;
+  if (request.verb === 'delete' || request.verb === 'deletecollection') return deleteOptions(plan, conversion, raw);
+  return isApply(raw) ? appliedObject(plan, conversion, raw) : raw;
+}
+
+/** A patch for a retired shape means nothing to the server, so it has to be applied to the stored object. */
+export function needsStoredObject({ conversion }: Plan, body: WriteBody): boolean {
+  return body.is === 'patch' && conversion?.reshapes === true;
+}
+
+/** A refusal that names the served version, with what a client that asked for the retired one needs to understand it. */
+export function explained({ conversion }: Plan, { code, message }: StatusError): StatusError {
+  return new StatusError(code, stringAt(conversion?.explain({ code, message }), 'message') ?? message);
+}
+
+/** The retired version's default is made explicit. */
+function deleteOptions(plan: Plan, conversion: Conversion, raw: RawBody): RawBody {
+  const encoding = encodingOf(raw.contentType);
+  const isEmpty = raw.bytes.length === 0;
+  if (!isEmpty && encoding === undefined) throw new StatusError(415, 'cannot read these DeleteOptions: send JSON');
+  const sent =
+    isEmpty || !encoding ? undefined : withoutUnnamedFields(decodeObject(raw.bytes, encoding, plan.writerRelease));
+  const options = conversion.deleteOptions(sent, new URLSearchParams(plan.request.query));
+  if (options === undefined) return raw;
+  return { contentType: MEDIA_TYPES.json, bytes: encodeObject(options, 'json', plan.serverRelease) };
+}
+
+/** An apply owns exactly the fields that it names, so only its version may change: no default, no new shape. */
+function appliedObject(plan: Plan, conversion: Conversion, raw: RawBody): RawBody {
+  const served = apiVersionOf(plan.served);
+  if (conversion.reshapes) {
+    throw new StatusError(422, `server-side apply cannot be translated for this kind: apply it as ${served}`, {
+      field: 'apiVersion',
+    });
+  }
+  const sent = decodeObject(raw.bytes, 'yaml', plan.serverRelease);
+  const named = sent['apiVersion'] === apiVersionOf(plan.request) ? withValue(sent, ['apiVersion'], served) : sent;
+  return { ...raw, bytes: encodeObject(named, 'json', plan.serverRelease) };
+}

@@ -1,0 +1,99 @@
+/** Reading the server's answers. */
+
+import type { IncomingHttpHeaders } from 'node:http';
+import { Readable } from 'node:stream';
+import { createGunzip } from 'node:zlib';
+
+import { type JsonObject, listAt, stringAt } from '../api/json.ts';
+import type { Release } from '../api/release.ts';
+import { messageOf, StatusError } from '../api/status.ts';
+import { decodeObject, encodingOf } from '../codec/encoding.ts';
+import { checkObjectSize } from '../codec/watch-frames.ts';
+import type { UpstreamResponse } from './upstream.ts';
+
+/** An answer of the server's, read whole. */
+export interface BufferedResponse {
+  readonly status: number;
+  readonly headers: IncomingHttpHeaders;
+  /** Without its content encoding. */
+  readonly body: Buffer;
+  /** The body as it came, if that was gzipped. */
+  readonly gzipped: Buffer | undefined;
+}
+
+export function succeeded({ status }: { readonly status: number }): boolean {
+  return status >= 200 && status < 300;
+}
+
+/** Reads an answer that holds one object. */
+export async function bufferResponse(response: UpstreamResponse): Promise<BufferedResponse> {
+  const { 'content-encoding': _encoding, 'content-length': _length, ...headers } = response.headers;
+  const raw = await readWhole(response.body);
+  if (!isGzipped(response)) return { status: response.status, headers, body: raw, gzipped: undefined };
+  const body = await readWhole(plainBody({ ...response, body: Readable.from([raw]) }));
+  return { status: response.status, headers, body, gzipped: raw };
+}
+
+/** The object in an answer. One that cannot be read is the server's fault, not the caller's. */
+export function objectOf(response: BufferedResponse, serverRelease: Release): JsonObject {
+  try {
+    return decodeObject(response.body, encodingOf(response.headers['content-type']) ?? 'json', serverRelease);
+  } catch (cause) {
+    throw new StatusError(502, `cannot read the API server's answer: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/** The same, for a reader that can do without it. */
+export function objectIfAny(response: BufferedResponse, serverRelease: Release): JsonObject | undefined {
+  try {
+    return objectOf(response, serverRelease);
+  } catch {
+    return undefined;
+  }
+}
+
+/** The fields that a 422 names. */
+export function invalidFields(response: BufferedResponse, serverRelease: Release): string[] {
+  if (response.status !== 422) return [];
+  const causes = listAt(objectIfAny(response, serverRelease), 'details', 'causes');
+  return causes.map((cause) => stringAt(cause, 'field') ?? '');
+}
+
+export function isGzipped({ headers }: Pick<UpstreamResponse, 'headers'>): boolean {
+  return headers['content-encoding'] === 'gzip';
+}
+
+/** The body without its content encoding. */
+export function plainBody(response: UpstreamResponse): Readable {
+  if (!isGzipped(response)) return response.body;
+  const plain = createGunzip();
+  response.body.on('error', (error) => plain.destroy(error));
+  plain.once('close', () => response.body.destroy());
+  return response.body.pipe(plain);
+}
+
+function readWhole(body: Readable): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    const cut = (cause: unknown): void =>
+      reject(
+        cause instanceof StatusError
+          ? cause
+          : new StatusError(502, "the API server's answer was cut short, so a write may or may not have been stored", {
+              cause,
+            }),
+      );
+    if (body.destroyed) return cut(body.errored);
+    body.on('data', (chunk: Buffer) => {
+      try {
+        checkObjectSize((size += chunk.length));
+        chunks.push(chunk);
+      } catch (error) {
+        body.destroy(error as Error);
+      }
+    });
+    body.once('end', () => resolve(Buffer.concat(chunks))).on('error', cut);
+    body.once('close', () => body.readableEnded || cut(undefined));
+  });
+}
