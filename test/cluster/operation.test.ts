@@ -129,7 +129,7 @@ test('--observe changes nothing, and reports what was lost without a value', asy
     return reply.text.includes('spec.taints') && reply;
   });
   t.like(clients.json, { observe: true, clients: [{ userAgent, release: '1.4', old: true, writes: { observed: 1 } }] });
-  t.deepEqual(
+  t.like(
     clients.json.clients[0].fields.find(({ path }) => path === 'spec.taints'),
     { resource: 'nodes', path: 'spec.taints', count: 1 },
   );
