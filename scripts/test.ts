@@ -3,42 +3,19 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { CURRENT_VERSION, ETCD } from './cluster/binaries.ts';
-import type { Binary } from './cluster/binaries.ts';
 import { startControlPlane } from './cluster/control-plane.ts';
 import { scratchDirectory } from './cluster/process.ts';
 import { USE_BUILD_VARIABLE } from './cluster/proxy-process.ts';
 import {
   CLUSTER_VARIABLE,
+  CONTROL_PLANE,
   countSkips,
   isCi,
   MISSING_VARIABLE,
   missingBinaries,
+  OTHER_BINARIES,
   SKIP_LOG_VARIABLE,
 } from './cluster/test-environment.ts';
-
-const CONTROL_PLANE: Binary[] = [ETCD, `kube-apiserver ${CURRENT_VERSION}`];
-
-/** Fetched ahead, so that no download counts against a test's time limit. */
-const OTHER_BINARIES: Binary[] = [
-  'kube-apiserver 1.15',
-  'kube-apiserver 1.16',
-  'kube-apiserver 1.18.2',
-  'kube-apiserver 1.21',
-  'kube-apiserver 1.25',
-  'kube-controller-manager 1.9',
-  'kube-controller-manager 1.15',
-  `kube-controller-manager ${CURRENT_VERSION}`,
-  'kube-scheduler 1.15',
-  'kubectl 1.9',
-  'kubectl 1.15',
-  'kubectl 1.22',
-  `kubectl ${CURRENT_VERSION}`,
-  'kubelet 1.9',
-  'kubelet 1.15',
-  'helm 3.14',
-  'python-kubernetes 21.7',
-];
 
 const AVA = fileURLToPath(new URL('../node_modules/.bin/ava', import.meta.url));
 

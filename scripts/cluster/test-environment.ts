@@ -1,7 +1,30 @@
 /** What `npm test` tells the processes that run the test files, and what they tell it. */
 import { appendFileSync, existsSync, readFileSync } from 'node:fs';
-import { findBinary } from './binaries.ts';
+import { CURRENT_VERSION, ETCD, findBinary } from './binaries.ts';
 import type { Binary } from './binaries.ts';
+
+export const CONTROL_PLANE: Binary[] = [ETCD, `kube-apiserver ${CURRENT_VERSION}`];
+
+/** Fetched ahead, so that no download counts against a test's time limit. */
+export const OTHER_BINARIES: Binary[] = [
+  'kube-apiserver 1.15',
+  'kube-apiserver 1.16',
+  'kube-apiserver 1.18.2',
+  'kube-apiserver 1.21',
+  'kube-apiserver 1.25',
+  'kube-controller-manager 1.9',
+  'kube-controller-manager 1.15',
+  `kube-controller-manager ${CURRENT_VERSION}`,
+  'kube-scheduler 1.15',
+  'kubectl 1.9',
+  'kubectl 1.15',
+  'kubectl 1.22',
+  `kubectl ${CURRENT_VERSION}`,
+  'kubelet 1.9',
+  'kubelet 1.15',
+  'helm 3.14',
+  'python-kubernetes 21.7',
+];
 
 /** The folder of the control plane that the test files share. */
 export const CLUSTER_VARIABLE = 'SKEW_TEST_CLUSTER';

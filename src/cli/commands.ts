@@ -116,9 +116,28 @@ export const EXPLAIN = {
 } as const satisfies Command;
 
 export const INSPECT = {
-  summary: "Print a Go binary's Kubernetes release, and the clients rule to paste.",
-  argument: 'BINARY',
-  flags: {},
+  summary:
+    'Print the Kubernetes release that Go programs were built with, and the clients rules to paste. A target is a ' +
+    'program, a folder, an image archive, or - for standard input. Nothing in it is run.',
+  argument: '[TARGET...]',
+  flags: {
+    image: {
+      value: 'REFERENCE',
+      repeatable: true,
+      help: 'An image to read from its registry, with the credentials of docker login.',
+    },
+    platform: {
+      value: 'OS/ARCH',
+      help: 'Which image of a multi-platform index to read.',
+      otherwise: 'linux/amd64, or else the first for Linux',
+    },
+    'plain-http': {
+      value: 'HOST:PORT',
+      repeatable: true,
+      help: 'A registry to reach without TLS. One on loopback need not be named.',
+    },
+    json: { help: 'Print the results as JSON.' },
+  },
 } as const satisfies Command;
 
 export const CHECK_CONFIG = {

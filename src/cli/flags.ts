@@ -13,7 +13,7 @@ export interface Flag {
 
 export interface Command<Name extends string = string> {
   readonly summary: string;
-  /** The placeholder of its one argument, in brackets if that is optional. */
+  /** The placeholder of its argument: in brackets if that is optional, and with `...` if there may be several. */
   readonly argument?: string;
   readonly flags: Readonly<Record<Name, Flag>>;
 }
@@ -38,7 +38,7 @@ export function variableOf(flag: string): string {
  * KUBE_SKEW_PROXY_PORT and others in every pod beside a Service of that name.
  */
 export class CommandLine<Name extends string> {
-  readonly argument: string | undefined;
+  readonly arguments: readonly string[];
   readonly #flags: Readonly<Record<string, Flag>>;
   readonly #given = new Map<string, string[]>();
   readonly #environment: Environment;
@@ -48,11 +48,16 @@ export class CommandLine<Name extends string> {
     this.#flags = command.flags;
     this.#environment = environment;
     const positionals = this.#parse(args);
-    this.argument = command.argument === undefined ? undefined : positionals.shift();
+    const most = command.argument === undefined ? 0 : command.argument.includes('...') ? Infinity : 1;
+    this.arguments = positionals.splice(0, most);
     if (this.argument === undefined && command.argument?.startsWith('[') === false) {
       this.problem(`${command.argument} is missing`);
     }
     for (const extra of positionals) this.problem(`unexpected argument ${JSON.stringify(extra)}`);
+  }
+
+  get argument(): string | undefined {
+    return this.arguments[0];
   }
 
   text(name: Name): string | undefined {

@@ -47,7 +47,7 @@ async function dispatch(name: CommandName, args: readonly string[]): Promise<num
       return (await import('./commands/explain.ts')).explain(file, { client, config });
     }
     case 'inspect':
-      return (await import('./commands/inspect.ts')).inspect(argumentOf(read(INSPECT)));
+      return (await import('./commands/inspect.ts')).inspect(read(INSPECT));
     case 'check-config':
       return (await import('./commands/check-config.ts')).checkConfig(argumentOf(read(CHECK_CONFIG)));
     case 'report':

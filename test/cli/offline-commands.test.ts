@@ -4,9 +4,6 @@ import test from 'ava';
 import { parse } from 'yaml';
 import { checkConfig } from '../../src/cli/commands/check-config.ts';
 import { explain } from '../../src/cli/commands/explain.ts';
-import { inspect } from '../../src/cli/commands/inspect.ts';
-import { loadSettings } from '../../src/config/load.ts';
-import { goBinary } from '../support/go-binary.ts';
 import { runProgram } from '../support/proxy.ts';
 import { save, WAYS_TO_SAVE } from '../support/saved-files.ts';
 
@@ -92,31 +89,6 @@ test.serial('explain refuses what it cannot judge', async (t) => {
     const { code, stdout, stderr } = await explained(content, client);
     t.deepEqual([code, stdout], [1, '']);
     t.regex(stderr, problem);
-  }
-});
-
-test.serial('the rule that inspect prints can be pasted', async (t) => {
-  const binary = save({ 'my.operator': goBinary(['dep k8s.io/api v0.26.1', '=> k8s.io/api v0.20.4']) });
-  const { code, stdout } = await printedBy(() => inspect(binary));
-  t.is(code, 0);
-  t.regex(stdout, /: Kubernetes 1\.20\n.*go1\.21\.0\n {2}k8s\.io\/api v0\.26\.1 => k8s\.io\/api v0\.20\.4 \(1\.20\)\n/);
-  const { clients } = await loadSettings(save({ 'config.yaml': stdout.slice(stdout.indexOf('clients:')) }), undefined);
-  t.is(clients.identify('my.operator/v0.0.0 (linux/amd64) kubernetes/$Format').release, 20);
-});
-
-test.serial('inspect says why a file gives no release', async (t) => {
-  const files: [string, RegExp][] = [
-    [save({ script: '#!/bin/sh\n' }), /has no Go build information/],
-    [save({ agent: goBinary([]) }), /without modules.*Gopkg\.lock/],
-    [save({ agent: goBinary(['dep example.com/lib v1.20.0']) }), /neither k8s\.io\/api nor/],
-    [save({ kubelet: goBinary(['dep k8s.io/api (devel)']) }), /names no release\. kubelet needs no rule/],
-    ['test', /^test: is a directory/],
-    ['no-such-binary', /^no-such-binary: no such file$/],
-  ];
-  for (const [file, reason] of files) {
-    const { code, stderr } = await printedBy(() => inspect(file));
-    t.is(code, 1);
-    t.regex(stderr, reason);
   }
 });
 

@@ -1,4 +1,7 @@
 /** The smallest ELF files that carry Go build information, in each of its formats. */
+import { readdirSync, readFileSync } from 'node:fs';
+import { type FieldRecord, INDEX_FILE, SCHEMA_DIRECTORY } from '../../src/schema/records.ts';
+
 export interface Format {
   inline: boolean;
   width: 4 | 8;
@@ -41,4 +44,15 @@ export function goBinary(modules: string[], format: Format = { inline: true, wid
   const extent = [DATA_OFFSET, ADDRESS, ADDRESS, data.length, data.length].map((value) => integer(value));
   const segment = width === 8 ? [load, readWrite, ...extent] : [load, ...extent, readWrite];
   return Buffer.concat([padded(DATA_OFFSET, header, ...segment), data]);
+}
+
+/** A Go program with the struct tags that the schema gives for a release, in the packages that `packages` matches. */
+export function goProgram(release: number, modules: string[] = [], packages = /./) {
+  const tags = readdirSync(SCHEMA_DIRECTORY)
+    .filter((file) => file !== INDEX_FILE && packages.test(file))
+    .flatMap((file) => Object.values<FieldRecord[]>(JSON.parse(readFileSync(new URL(file, SCHEMA_DIRECTORY), 'utf8'))))
+    .flat()
+    .filter(({ name, number, from = 0, to = Infinity }) => name && number && from <= release && release <= to)
+    .map(({ name, number }) => `json:"${name},omitempty" protobuf:"bytes,${number},opt,name=${name}"`);
+  return Buffer.concat([goBinary(modules), Buffer.from([...new Set(tags)].join('\0'))]);
 }

@@ -1,82 +1,99 @@
-import { closeSync, fstatSync, openSync, readSync } from 'node:fs';
-import { basename } from 'node:path';
+import { printable, printableJson } from '../../log/printable.ts';
+import type { Progress } from '../../program/chunks.ts';
+import type { ImageInspector } from '../../program/inspector.ts';
+import { type Contents, type LocalOptions, readPath, readStream } from '../../program/local.ts';
+import { UnreadableError } from '../../program/unreadable.ts';
+import type { INSPECT } from '../commands.ts';
+import type { CommandLine } from '../flags.ts';
+import { ProgressLine } from '../progress.ts';
+import { failed, formatResult, formatRules, type Result, resultsOf } from './inspect-results.ts';
 
-import { formatRelease } from '../../api/release.ts';
-import { type BuildInfo, type GoModule, readBuildInfo } from '../../client/binary/build-info.ts';
-import { kubernetesModules, type ModuleRelease } from '../../client/binary/modules.ts';
-import { matchBuiltIn } from '../../client/built-in.ts';
-import { suggestRule } from '../../client/suggest.ts';
-import { InputError, unreadable } from '../../config/input-error.ts';
-import { printReport } from './print-report.ts';
+interface Target {
+  readonly name: string;
+  read(options: LocalOptions): Promise<Contents>;
+}
 
-/** Prints the Kubernetes release that a Go program was built with, and the rule for it. The program is never run. */
-export function inspect(binary: string): Promise<number> {
-  return printReport(async () => {
-    // client-go puts the name that the program was started under in its User-Agent.
-    const name = basename(binary);
-    const refusal = (cause: string): InputError =>
-      new InputError([{ file: binary, cause: `${cause}. ${advice(name)}` }]);
-    const info = buildInfoOf(binary);
-    if (info === undefined) {
-      throw refusal('has no Go build information: it is not a Go program, is compressed, or predates Go 1.13');
+/**
+ * Prints the Kubernetes release that each target was built with, and the rules for them. No program is ever run. A
+ * target that gives no release gets one line on standard error, and makes the exit code 1.
+ */
+export async function inspect(line: CommandLine<keyof typeof INSPECT.flags>): Promise<number> {
+  const references = line.all('image', String);
+  const platform = line.parsed('platform', parsePlatform);
+  const plainHttp = line.all('plain-http', (host) => host.toLowerCase());
+  const asJson = line.isOn('json');
+  if (line.arguments.length + references.length === 0) line.problem('TARGET is missing: name a file, or give --image');
+  if (line.arguments.filter((path) => path === '-').length > 1) line.problem('standard input can be read only once');
+  line.finish();
+
+  // The HTTP client is loaded only if it is needed.
+  const inspector =
+    references.length === 0
+      ? undefined
+      : new (await import('../../program/inspector.ts')).ImageInspector({ platform, plainHttp });
+  const targets = [...line.arguments.map(localTarget), ...references.map((each) => remoteTarget(each, inspector!))];
+  const results: Result[] = [];
+  for (const target of targets) {
+    for (const result of await examine(target, platform)) {
+      results.push(result);
+      if (result.error !== undefined) console.error(printable(`${result.name}: ${result.error}`));
+      else if (!asJson) print(formatResult(result));
     }
-    if (info.modules.length === 0)
-      throw refusal(`was built by ${info.goVersion} without modules, so it lists no libraries`);
-    const found = kubernetesModules(info.modules);
-    const [best] = found;
-    if (best === undefined) {
-      throw new InputError([
-        { file: binary, cause: `is a Go program with neither k8s.io/api nor k8s.io/client-go among its modules` },
-      ]);
-    }
-    if (best.release === undefined) throw refusal(`has ${describe(best.module)}, which names no release`);
-
-    const doubt =
-      "estimated from a commit's date; on a release branch it would be older, so check the project's go.mod";
-    return [
-      `${binary}: Kubernetes ${formatRelease(best.release)}${best.estimated ? ` (${doubt})` : ''}`,
-      `  built by ${info.goVersion}`,
-      ...found.map(rowOf),
-      '',
-      "For the configuration, if its User-Agent starts with the file's name, as client-go's does by default:",
-      '',
-      'clients:',
-      `  ${suggestRule(`${name}/`, best.release)}`,
-    ];
-  });
+  }
+  await inspector?.close();
+  if (asJson) console.log(printableJson(results).trimEnd());
+  else print(formatRules(results));
+  return results.some(({ error }) => error !== undefined) ? 1 : 0;
 }
 
-function advice(name: string): string {
-  return matchBuiltIn(`${name}/v1.20.0 (linux/amd64) kubernetes/0000000`)?.release === undefined
-    ? 'Look up k8s.io/api in the go.mod, Gopkg.lock or glide.lock of its source'
-    : `${name} needs no rule: its User-Agent gives its release`;
+function localTarget(path: string): Target {
+  return {
+    name: path,
+    read: (options) => (path === '-' ? readStream(process.stdin, options) : readPath(path, options)),
+  };
 }
 
-function rowOf({ module, release, estimated }: ModuleRelease): string {
-  const verdict = release === undefined ? 'no release' : `${estimated ? 'about ' : ''}${formatRelease(release)}`;
-  return `  ${describe(module)} (${verdict})`;
+function remoteTarget(reference: string, inspector: ImageInspector): Target {
+  return {
+    name: reference,
+    async read(options) {
+      const inspection = await inspector.inspect(reference, options);
+      if (inspection.image === undefined) throw new UnreadableError(inspection.failure);
+      return { type: 'image', images: [inspection.image] };
+    },
+  };
 }
 
-function describe({ path, version, replacement }: GoModule): string {
-  return `${path} ${version}`.trim() + (replacement === undefined ? '' : ` => ${describe(replacement)}`);
-}
-
-function buildInfoOf(binary: string): BuildInfo | undefined {
-  let descriptor: number | undefined;
+async function examine(target: Target, platform: string | undefined): Promise<Result[]> {
+  const progress = new ProgressLine();
   try {
-    const file = (descriptor = openSync(binary, 'r'));
-    const { size } = fstatSync(file);
-    return readBuildInfo({
-      size,
-      read(offset, length) {
-        if (offset >= size) return Buffer.alloc(0);
-        const buffer = Buffer.alloc(Math.min(length, size - offset));
-        return buffer.subarray(0, readSync(file, buffer, 0, buffer.length, offset));
+    const contents = await target.read({
+      platform,
+      onProgress: (state) => progress.show(() => `${target.name}: ${describeProgress(state)}`),
+      onSkip(path, cause) {
+        progress.clear();
+        console.error(printable(`${path}: skipped: ${cause}`));
       },
     });
+    return resultsOf(target.name, contents);
   } catch (error) {
-    throw unreadable(binary, error);
+    if (!(error instanceof UnreadableError)) throw error;
+    return [failed(target.name, error.message)];
   } finally {
-    if (descriptor !== undefined) closeSync(descriptor);
+    progress.clear();
   }
+}
+
+function describeProgress({ part, bytes, total }: Progress): string {
+  const mebibytes = (count: number): string => (count / 2 ** 20).toFixed(1);
+  return `${part}, ${mebibytes(bytes)}${total === undefined ? '' : ` of ${mebibytes(total)}`} MiB`;
+}
+
+function parsePlatform(text: string): string {
+  if (/^\w+(\/[\w.]+){1,2}$/.test(text)) return text;
+  throw new Error(`${JSON.stringify(text)} is not a platform such as linux/arm64`);
+}
+
+function print(lines: readonly string[]): void {
+  if (lines.length > 0) console.log(lines.map(printable).join('\n'));
 }

@@ -53,3 +53,7 @@ function releaseByNumber(path: string, version: string): Release | undefined {
   // Forks, and k8s.io/kubernetes itself, say v1.N. The libraries say v0.N, from v0.15.7 on.
   return major === 1 || (major === 0 && minor >= 15 && path !== 'k8s.io/kubernetes') ? minor : undefined;
 }
+
+export function describeModule({ path, version, replacement }: GoModule): string {
+  return `${path} ${version}`.trim() + (replacement === undefined ? '' : ` => ${describeModule(replacement)}`);
+}

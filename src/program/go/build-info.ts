@@ -18,7 +18,7 @@ export interface BuildInfo {
  * 1.17 two pointers to Go strings follow in it. From 1.18 the two strings follow it, each after its length as a varint.
  * The first is the version of Go. The second is the list of modules, between two 16-byte marks.
  */
-const MAGIC = Buffer.from('\xff Go buildinf:', 'latin1');
+export const MAGIC = Buffer.from('\xff Go buildinf:', 'latin1');
 const HEADER_SIZE = 32;
 const BIG_ENDIAN = 1;
 const INLINE = 2;

@@ -1,7 +1,7 @@
 import test from 'ava';
 import fc from 'fast-check';
-import { readBuildInfo } from '../../src/client/binary/build-info.ts';
-import { kubernetesModules } from '../../src/client/binary/modules.ts';
+import { readBuildInfo } from '../../src/program/go/build-info.ts';
+import { kubernetesModules } from '../../src/program/go/modules.ts';
 import { DATA_OFFSET, goBinary } from '../support/go-binary.ts';
 
 const FORMATS = [true, false].flatMap((inline) =>

@@ -1,0 +1,71 @@
+import { Readable } from 'node:stream';
+import { createGunzip } from 'node:zlib';
+
+import { Decompress } from 'fzstd';
+
+import { messageOf } from '../../api/status.ts';
+import { type Chunks, close, peek } from '../chunks.ts';
+import { UnreadableError } from '../unreadable.ts';
+
+/** By their first bytes. Media types are not consulted, because builders get them wrong and archives have none. */
+const FORMATS = [
+  { name: 'gzip', magic: /^1f8b08/, decoder: gunzip },
+  { name: 'zstd', magic: /^(28b52ffd|5.2a4d18)/, decoder: unzstd },
+  { name: 'xz', magic: /^fd377a585a00/ },
+  { name: 'bzip2', magic: /^425a683.3141/ },
+  { name: 'zip', magic: /^504b0304/ },
+];
+
+/** Four bytes of zstd can stand for 128 KiB, and the decoder gives all the output of its input at once. */
+const ZSTD_SLICE = 1024;
+
+export function compressionOf(head: Buffer): (typeof FORMATS)[number] | undefined {
+  const start = head.toString('hex', 0, 6);
+  return FORMATS.find(({ magic }) => magic.test(start));
+}
+
+/** The content of a stream that may be compressed. */
+export async function decompressed(chunks: Chunks): Promise<Chunks> {
+  const [head, whole] = await peek(chunks, 6);
+  const format = compressionOf(head);
+  if (format === undefined) return whole;
+  if (format.decoder !== undefined) return format.decoder(whole);
+  await close(whole);
+  throw new UnreadableError(`is compressed with ${format.name}, and only gzip and zstd are read: unpack it first`);
+}
+
+async function* gunzip(chunks: Chunks): Chunks {
+  const input = Readable.from(chunks, { objectMode: false });
+  const output = input.pipe(createGunzip({ chunkSize: 256 << 10 }));
+  input.on('error', (error) => output.destroy(error));
+  try {
+    yield* output;
+  } catch (error) {
+    throw error === input.errored ? error : damaged('gzip', error);
+  } finally {
+    input.destroy();
+  }
+}
+
+async function* unzstd(chunks: Chunks): Chunks {
+  const blocks: Buffer[] = [];
+  const decoder = new Decompress((block) => blocks.push(Buffer.from(block.buffer, block.byteOffset, block.length)));
+  const decode = (slice: Buffer, isLast: boolean): Buffer[] => {
+    try {
+      decoder.push(slice, isLast);
+    } catch (error) {
+      throw damaged('zstd', error);
+    }
+    return blocks.splice(0);
+  };
+  for await (const chunk of chunks) {
+    for (let at = 0; at < chunk.length; at += ZSTD_SLICE) {
+      for (const block of decode(chunk.subarray(at, at + ZSTD_SLICE), false)) yield block;
+    }
+  }
+  yield* decode(Buffer.alloc(0), true);
+}
+
+function damaged(format: string, error: unknown): UnreadableError {
+  return new UnreadableError(`the ${format} data is damaged (${messageOf(error)})`);
+}
