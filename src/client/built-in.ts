@@ -9,12 +9,14 @@ interface BuiltInRule {
   readonly userAgent: string;
   /** A number from `from` to `to` stands for the release 1.(number + add). Any other stands for none. */
   readonly releases?: readonly { readonly from: number; readonly to?: number; readonly add: number }[];
+  /** The release, for a User-Agent that has no number. */
+  readonly release?: Release;
   readonly passThrough?: boolean;
   readonly untypedPut?: boolean;
   readonly hideUnknownFields?: boolean;
 }
 
-export interface BuiltInMatch extends Omit<BuiltInRule, 'userAgent' | 'releases'> {
+export interface BuiltInMatch extends Omit<BuiltInRule, 'userAgent' | 'releases' | 'release'> {
   readonly release: Release | undefined;
 }
 
@@ -32,7 +34,7 @@ export function matchBuiltIn(userAgent: string): BuiltInMatch | undefined {
     if (match === null) continue;
     const number = Number(match.groups?.['number']);
     const range = rule.releases?.find(({ from, to = HIGHEST_NUMBER }) => number >= from && number <= to);
-    return { ...rule, release: range && number + range.add };
+    return { ...rule, release: range ? number + range.add : rule.release };
   }
   return undefined;
 }

@@ -23,6 +23,17 @@ const RELEASES: [userAgent: string, release: number | undefined][] = [
   [go('anything/v1.6.8', '$Format'), 6],
   [go('anything/v1.8.0+$Format:%h$', '$Format'), 8],
   ['oc/4.11.0 (linux/amd64) kubernetes/262ac9c', 24],
+  [go('oc/v1.11.0+d4cacc0', 'd4cacc0'), 11],
+  [go('openshift/v1.11.0+d4cacc0', 'd4cacc0'), 11],
+  [go('cloud-controller-manager/v1.15.4', '67d2fcf/leader-election'), 15],
+  [go('kube-aggregator/v1.15.4'), 15],
+  [go('kubelite/v1.26.5'), 26],
+  [java('10.0.1'), 19],
+  [java('11.0.1-SNAPSHOT'), 20],
+  ['Kubernetes Java Client', 21],
+  [java('13.0.1-SNAPSHOT'), 22],
+  [java('25.0.0-SNAPSHOT'), 34],
+  [java('27.0.0-SNAPSHOT'), 36],
   ['Swagger-Codegen/8.0.1/python', 12],
   ['OpenAPI-Generator/12.0.1/python', 16],
   ['OpenAPI-Generator/17.17.0/python', 17],
@@ -41,6 +52,9 @@ const RELEASES: [userAgent: string, release: number | undefined][] = [
     go('kubectl-plugin/v1.20.0'),
     go('my-kubelet/v1.15.4'),
     go('kubelet/v1.12345.0'),
+    go('hcloud-cloud-controller-manager/v1.12.1'),
+    go('cloud-controller-manager/v0.0.0', '$Format'),
+    'oc/v1.4.1 (linux/amd64) openshift/3f9807a',
     'cilium-agent/1.19.6',
     'Talos/v1.14.0',
     'Helm/3.11.0',
@@ -65,7 +79,11 @@ for (const [userAgent, release] of RELEASES) {
 
 test('only kubectl and oc send untyped PUTs, whether or not they give a release', (t) => {
   const untyped = (userAgent: string) => builtIn.identify(userAgent).untypedPut;
-  t.true([go('kubectl/v1.9.8'), go('kubectl/v0.0.0'), go('oc/4.11.0'), go('oc/v0.0.0')].every(untyped));
+  t.true(
+    [go('kubectl/v1.9.8'), go('kubectl/v0.0.0'), go('oc/4.11.0'), go('oc/v1.11.0+d4cacc0'), go('oc/v0.0.0')].every(
+      untyped,
+    ),
+  );
   t.false([go('kubelet/v1.9.8'), go('kubectl-plugin/v0.0.0'), go('ocm/4.1.0')].some(untyped));
 });
 
