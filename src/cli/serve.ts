@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 
-import { loadSettings, type LoadedSettings } from '../config/load.ts';
+import { formatRelease } from '../api/release.ts';
+import { settingsFrom } from '../config/load.ts';
 import { Reloader } from '../reload/reloader.ts';
 import { ClientStats } from '../report/client-stats.ts';
 import { Recorder } from '../report/recorder.ts';
@@ -15,6 +16,7 @@ import { version } from './help.ts';
 import { createLogger } from './logger.ts';
 import type { Options } from './options.ts';
 import { tuneRuntime } from './runtime.ts';
+import { startUpWarnings } from './warnings.ts';
 
 /** Runs the proxy until SIGTERM or SIGINT, and resolves when its callers are drained. */
 export async function serve(options: Options): Promise<void> {
@@ -29,11 +31,8 @@ export async function serve(options: Options): Promise<void> {
     process.exit(1);
   });
 
-  const settings = await reloader.follow<LoadedSettings>({
-    name: 'config',
-    files: (loaded) => loaded?.files ?? (config === undefined ? [] : [config]),
-    load: () => loadSettings(config, options.assumedRelease),
-  });
+  for (const warning of startUpWarnings(options.assumedRelease, process.env)) logger.warn(warning);
+  const settings = await reloader.follow(settingsFrom(config, options.assumedRelease, logger));
   if (options.prepareOnly) {
     return publishToAgents(options, options.listen, await loadListenerCredentials(options, reloader), reloader, logger);
   }
@@ -86,7 +85,11 @@ export async function serve(options: Options): Promise<void> {
       observe,
       version: version(),
     }));
-  logger.info({ address: urlOf(listener.address), admin: admin && urlOf(admin), identity, observe }, 'listening');
+  const assumedRelease = options.assumedRelease === undefined ? undefined : formatRelease(options.assumedRelease);
+  logger.info(
+    { address: urlOf(listener.address), admin: admin && urlOf(admin), identity, observe, assumedRelease },
+    'listening',
+  );
 
   await stopped;
   logger.info({ signal: stopping.reason }, 'shutting down');

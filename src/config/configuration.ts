@@ -13,28 +13,45 @@ import { readCustomTypes } from './crds.ts';
 import { partOf, readDocuments, type Source } from './documents.ts';
 import { annotationGroup, configuration } from './format.ts';
 import { InputError, type Problem } from './input-error.ts';
+import { checkReplacement } from './replacement.ts';
+import { clientWarnings, patternWarnings } from './warnings.ts';
 
 export interface Configuration extends Omit<Settings, 'clients'> {
   readonly clientRules: readonly ClientRule[];
+  /** Every file that was read, so that a change to any of them can cause a reload. */
   readonly files: readonly string[];
+  /** What is valid, but probably a slip. */
+  readonly warnings: readonly Problem[];
 }
 
-/** Reads, checks and compiles a configuration file. The lists of several documents are joined in order. */
-export async function readConfiguration(file: string): Promise<Configuration> {
+/** What reading a file gathers besides its value. */
+interface Notes {
+  readonly files: Set<string>;
+  readonly problems: Problem[];
+  readonly warnings: Problem[];
+}
+
+/**
+ * Reads, checks and compiles a configuration file. The lists of several documents are joined in order. If it is to
+ * replace `previous`, a file that looks half written is refused too.
+ */
+export async function readConfiguration(file: string, previous?: Configuration): Promise<Configuration> {
   const documents = await readDocuments(file, { numbersAsText: true });
-  const problems: Problem[] = [];
+  const notes: Notes = { files: new Set([file]), problems: [], warnings: [] };
+  const { files, problems, warnings } = notes;
   const parts = documents.flatMap((document) => check(configuration, document, problems) ?? []);
 
   // These look at the documents and not at `parts`, so that one mistake does not hide the others.
-  const files = new Set([file]);
+  const clients = entriesOf(documents, 'clients');
   const customTypes: ClientRule['customTypes'][] = [];
-  for (const rule of entriesOf(documents, 'clients')) customTypes.push(await readCrds(rule, file, files, problems));
+  for (const rule of clients) customTypes.push(await readCrds(rule, file, notes));
   problems.push(...overlaps(entriesOf(documents, 'annotations')), ...repeatedPolicies(documents));
   if (problems.length > 0) throw new InputError(problems);
 
   const policy = parts.findLast((part) => part.daemonSetNodeSelector?.enabled)?.daemonSetNodeSelector;
-  return {
+  const read: Configuration = {
     files: [...files],
+    warnings,
     clientRules: parts
       .flatMap((part) => part.clients ?? [])
       .map((rule, i) => ({
@@ -50,6 +67,16 @@ export async function readConfiguration(file: string): Promise<Configuration> {
       namespaces: policy.namespaces ?? new Map(),
     },
   };
+
+  if (documents.length === 0) warnings.push({ file, cause: 'is empty, so only the built-in rules apply' });
+  warnings.push(
+    ...clientWarnings(read.clientRules, clients),
+    ...entriesOf(documents, 'registrationTaints').flatMap((source, i) =>
+      patternWarnings(read.registrationTaints[i]?.nodeName, source, `registrationTaints[${i}]`, 'nodeName'),
+    ),
+    ...(previous ? checkReplacement(file, documents, previous, read) : []),
+  );
+  return read;
 }
 
 function entriesOf(documents: readonly Source[], section: string): Source[] {
@@ -61,8 +88,7 @@ function entriesOf(documents: readonly Source[], section: string): Source[] {
 async function readCrds(
   rule: Source,
   configFile: string,
-  files: Set<string>,
-  problems: Problem[],
+  { files, problems, warnings }: Notes,
 ): Promise<ClientRule['customTypes']> {
   const paths = listAt(rule.value, 'crds');
   const types = new Map<string, StructType>();
@@ -72,7 +98,12 @@ async function readCrds(
     const report = (cause: string): number => problems.push(rule.problem(['crds', i], `${file}: ${cause}`));
     files.add(file);
     try {
-      for (const [key, type] of await readCustomTypes(file)) {
+      const { types: found, schemaless } = await readCustomTypes(file);
+      if (schemaless.length > 0) {
+        const cause = `${file} has no schema for ${schemaless.join(', ')}, so no field of their spec or status is restored`;
+        warnings.push(rule.problem(['crds', i], cause));
+      }
+      for (const [key, type] of found) {
         if (types.has(key) && !isDeepStrictEqual(types.get(key), type)) report(`${key} is defined twice, differently`);
         types.set(key, type);
       }

@@ -4,6 +4,7 @@ import { parseRelease, type Release } from '../api/release.ts';
 import { parseLabelSelector, parseNodeSelector } from '../shims/placement/selector.ts';
 import { parseTaint } from '../shims/placement/taint.ts';
 import { dictionaryOf, flag, listOf, mapping, optional, parsedBy, text } from './check.ts';
+import { compilePattern } from './pattern.ts';
 
 /* The configuration file. config/config.schema.json is generated from this. */
 
@@ -14,10 +15,7 @@ function releaseFrom(written: string): Release {
 }
 
 const filled = v.pipe(text, v.nonEmpty('must not be empty'));
-const pattern = v.pipe(
-  text,
-  parsedBy((source) => new RegExp(source)),
-);
+const pattern = v.pipe(text, parsedBy(compilePattern));
 // The reader hands numbers over as they were written. The number is here for editors, which do not.
 const release = v.pipe(
   v.union([v.string(), v.number()], 'must be a release such as 1.20'),

@@ -1,21 +1,57 @@
+import type { Logger } from 'pino';
+
 import type { Release } from '../api/release.ts';
 import { createClientDirectory } from '../client/directory.ts';
+import type { Source } from '../reload/reloader.ts';
 import type { Settings } from '../skew/settings.ts';
+import type { Configuration } from './configuration.ts';
+import { formatProblem } from './input-error.ts';
 
 export interface LoadedSettings extends Settings {
-  /** Every file that was read, so that a change to any of them can cause a reload. */
-  readonly files: readonly string[];
+  readonly configuration: Configuration;
 }
 
-/** The built-in rules, under those of `file` if there is one. Throws an InputError with every problem in it. */
+const NO_CONFIGURATION: Configuration = {
+  clientRules: [],
+  annotations: [],
+  registrationTaints: [],
+  daemonSetNodeSelector: undefined,
+  files: [],
+  warnings: [],
+};
+
+/**
+ * The built-in rules, under those of `file` if there is one. Throws an InputError with every problem in it. `previous`
+ * is the configuration that this one is to replace.
+ */
 export async function loadSettings(
   file: string | undefined,
   assumedRelease: Release | undefined,
+  previous?: Configuration,
 ): Promise<LoadedSettings> {
   // Most sidecars have no file, and should not pay for the YAML and validation libraries.
-  const { clientRules, ...rest } =
+  const configuration =
     file === undefined
-      ? { clientRules: [], annotations: [], registrationTaints: [], daemonSetNodeSelector: undefined, files: [] }
-      : await (await import('./configuration.ts')).readConfiguration(file);
-  return { ...rest, clients: createClientDirectory(clientRules, assumedRelease) };
+      ? NO_CONFIGURATION
+      : await (await import('./configuration.ts')).readConfiguration(file, previous);
+  const { clientRules, annotations, registrationTaints, daemonSetNodeSelector } = configuration;
+  const clients = createClientDirectory(clientRules, assumedRelease);
+  return { clients, annotations, registrationTaints, daemonSetNodeSelector, configuration };
+}
+
+/** `loadSettings` as a source to follow. Each load logs the file's warnings. */
+export function settingsFrom(
+  file: string | undefined,
+  assumedRelease: Release | undefined,
+  logger: Logger,
+): Source<LoadedSettings> {
+  return {
+    name: 'config',
+    files: (loaded) => loaded?.configuration.files ?? (file === undefined ? [] : [file]),
+    async load(previous) {
+      const settings = await loadSettings(file, assumedRelease, previous?.configuration);
+      for (const warning of settings.configuration.warnings) logger.warn(formatProblem(warning));
+      return settings;
+    },
+  };
 }

@@ -14,7 +14,12 @@ const CRD = readFileSync('test/fixtures/inputs/routes-crd.yaml', 'utf8');
 
 /** What a text means, in a form that can be compared. */
 async function meaningOf(content: string | Buffer) {
-  const { files: _, registrationTaints, ...rest } = await readConfiguration(save({ 'config.yaml': content }));
+  const {
+    files: _,
+    warnings: __,
+    registrationTaints,
+    ...rest
+  } = await readConfiguration(save({ 'config.yaml': content }));
   return { ...rest, taints: registrationTaints.map((rule) => ({ ...rule, selector: rule.selector?.length })) };
 }
 
@@ -35,7 +40,11 @@ test('every key of the example takes effect', async (t) => {
     { kinds: ['ConfigMap'], keys: ['alpha.example.com/state', 'beta.example.com/state'], timestampKeys: ['updatedAt'] },
   ]);
   t.like(settings.registrationTaints, [
-    { nodeName: /^cp-/, selector: [{ key: 'role' }], taints: [{ key: 'node-role.kubernetes.io/control-plane' }] },
+    {
+      nodeName: { source: '^cp-' },
+      selector: [{ key: 'role' }],
+      taints: [{ key: 'node-role.kubernetes.io/control-plane' }],
+    },
   ]);
   t.deepEqual(settings.daemonSetNodeSelector, {
     default: { region: 'primary' },
@@ -164,11 +173,11 @@ test('CRDs come from lists and several documents, relative to the file', async (
   const widgets = parse(CRD.replaceAll('routes', 'widgets'));
   const bundle = `apiVersion: v1\nkind: Namespace\n---\n${CRD}---\n${JSON.stringify({ apiVersion: 'v1', kind: 'List', items: [widgets] })}`;
   const file = save({ 'config.yaml': 'clients: [{userAgent: ^a/, crds: [crds/all.yaml]}]', 'crds/all.yaml': bundle });
-  const { clients, files } = await loadSettings(file, undefined);
+  const { clients, configuration } = await loadSettings(file, undefined);
   const client = clients.identify('a/1');
   t.deepEqual([...client.customTypes.keys()], ['example.com/v1/routes', 'example.com/v1/widgets']);
   t.like(client, { rule: 'clients[0]', release: undefined });
-  t.deepEqual(files, [file, `${dirname(file)}/crds/all.yaml`]);
+  t.deepEqual(configuration.files, [file, `${dirname(file)}/crds/all.yaml`]);
 });
 
 test('problems in CRD files name the file at fault', async (t) => {

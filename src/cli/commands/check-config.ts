@@ -1,9 +1,14 @@
 import { type Configuration, readConfiguration } from '../../config/configuration.ts';
+import { formatProblem } from '../../config/input-error.ts';
 import { counted, printReport } from './print-report.ts';
 
-/** Prints every problem in a configuration file, or what the file sets if it has none. */
+/** Prints every problem in a configuration file, or else its warnings and what it sets. */
 export function checkConfig(file: string): Promise<number> {
-  return printReport(async () => [`${file} is valid: ${summaryOf(await readConfiguration(file))}`]);
+  return printReport(async () => {
+    const configuration = await readConfiguration(file);
+    const warnings = configuration.warnings.map((warning) => `warning: ${formatProblem(warning)}`);
+    return [...warnings, `${file} is valid: ${summaryOf(configuration)}`];
+  });
 }
 
 function summaryOf({ clientRules, annotations, registrationTaints, daemonSetNodeSelector }: Configuration): string {
