@@ -6,6 +6,7 @@ import { startProxy } from '../support/proxy.ts';
 import {
   collectionOf,
   currentSamples,
+  hasLateStatus,
   isReview,
   named,
   oldSamples,
@@ -13,16 +14,27 @@ import {
   TRANSLATED,
   translationFor,
 } from '../support/retired-samples.ts';
-import { lazily } from '../support/wait.ts';
+import { DEFINITIONS, goneFrom, LOOSE_SCHEMAS, WIDGET_NAMES } from '../support/retired-registrations.ts';
+import { eventually, lazily } from '../support/wait.ts';
 
 const test = await testNeeding('kube-apiserver 1.15', 'kube-apiserver 1.21', 'kube-apiserver 1.25');
 
-const start = (version: string) => lazily(() => ownCluster({ version, audit: false }));
-const servers = { '1.15': start('1.15'), '1.21': start('1.21'), '1.25': start('1.25') };
+const start = (version: string, ...flags: string[]) => lazily(() => ownCluster({ version, flags, audit: false }));
+const servers = {
+  '1.15': start('1.15'),
+  '1.21': start('1.21'),
+  '1.25': start('1.25'),
+  '1.31': start('1.34', '--emulated-version=1.31', '--runtime-config=api/beta=true'),
+};
 
 function serverFor({ last }: RetiredKind) {
-  return last <= 15 ? '1.15' : last <= 24 ? '1.21' : '1.25';
+  return last <= 15 ? '1.15' : last <= 24 ? '1.21' : last <= 28 ? '1.25' : '1.31';
 }
+
+/** These were gone before their successor came. */
+const isEarlyFlowControl = ({ apiVersion }: RetiredKind) => /^flowcontrol.*beta[12]$/.test(apiVersion);
+/** No server from before 1.9 can be had. */
+const COMPARED = TRANSLATED.filter((retired) => retired.last >= 15 && !isEarlyFlowControl(retired));
 
 async function setUp(listed: RetiredKind) {
   // autoscaling/v2 is v2beta2 under a new name, as the test of v2beta2 shows, and came after 1.21.
@@ -40,10 +52,10 @@ async function setUp(listed: RetiredKind) {
   };
 }
 
-/** Without what differs between two creations. An APIService's status is filled in a moment later. */
+/** Without what differs between two creations. Some kinds' status is filled in a moment later. */
 function content({ metadata, ...rest }: any) {
   const { labels, annotations, finalizers } = metadata;
-  if (rest.kind === 'APIService') delete rest.status;
+  if (hasLateStatus(rest)) delete rest.status;
   // The server lists a user's rules in no fixed order.
   for (const rules of [rest.status?.resourceRules, rest.status?.nonResourceRules]) {
     rules?.sort((a, b) => JSON.stringify(a).localeCompare(JSON.stringify(b)));
@@ -51,7 +63,7 @@ function content({ metadata, ...rest }: any) {
   return { labels, annotations, finalizers, ...rest };
 }
 
-for (const listed of TRANSLATED) {
+for (const listed of COMPARED) {
   const title = `${listed.apiVersion} ${listed.kind}, on ${serverFor(listed)}`;
 
   test(`${title}: a write stores, shows and deletes as the server's own conversion does`, async (t) => {
@@ -68,6 +80,7 @@ for (const listed of TRANSLATED) {
       t.deepEqual(content(translation.toClient(stored)), content(shown));
       t.deepEqual(translation.toServer(translation.toClient(stored), stored), stored);
       const deleted = succeeded(await admin.delete(`${oldPath}/${shown.metadata.name}`));
+      if (retired.kind === 'CustomResourceDefinition') await goneFrom(admin, `${newPath}/${shown.metadata.name}`);
 
       const translated = await admin.create(newPath, translation.toServer(body(), undefined));
       t.deepEqual(content(translated), content(stored));
@@ -79,12 +92,28 @@ for (const listed of TRANSLATED) {
 
   if (currentSamples(listed).length === 0) continue;
   test(`${title}: a current client's object is shown as the server shows it, and sending it back is no edit`, async (t) => {
-    const { admin, retired, translation, oldPath, newPath } = await setUp(listed);
-    for (const sample of currentSamples(retired)) {
+    const { admin, retired, namespace, translation, oldPath, newPath } = await setUp(listed);
+    for (const sample of currentSamples(retired, namespace)) {
       const stored = await admin.create(newPath, named(retired, retired.successor!, sample, uniqueName()));
       const shown = translation.toClient(stored);
       t.deepEqual(content(shown), content(await admin.read(`${oldPath}/${stored.metadata.name}`)));
       t.deepEqual(translation.toServer(shown, stored), stored);
+    }
+  });
+}
+
+for (const retired of TRANSLATED.filter(isEarlyFlowControl)) {
+  test(`${retired.apiVersion} ${retired.kind}: what v1 stores is shown as 1.25 shows the same write`, async (t) => {
+    const { admin, namespace, translation, oldPath, newPath } = await setUp(retired);
+    const later = (await servers['1.31']()).admin;
+    for (const sample of oldSamples(retired, namespace)) {
+      const body = named(retired, retired.apiVersion, sample, uniqueName());
+      const stored = await later.create(newPath, translation.toServer(body, undefined));
+      const shown: any = translation.toClient(stored);
+      t.deepEqual(translation.toServer(shown, stored), stored);
+      // A default that came in 1.26.
+      delete shown.spec.limited?.lendablePercent;
+      t.deepEqual(content(shown), content(await admin.create(oldPath, body)));
     }
   });
 }
@@ -142,6 +171,55 @@ test('EndpointSlice: topology that an old server stored is shown as 1.21 shows i
   t.deepEqual(content(translation.toClient(stored)), content(shown));
   t.deepEqual(translation.toServer(translation.toClient(stored), stored), stored);
 });
+
+for (const [title, { schema, specs, loosened = [] }] of Object.entries(LOOSE_SCHEMAS)) {
+  test(`a v1beta1 definition with ${title} stores and refuses what it does on 1.21`, async (t) => {
+    const retired = retiredKind('apiextensions.k8s.io/v1beta1', 'CustomResourceDefinition');
+    const group = `${uniqueName()}.example.com`;
+    const validation = schema && { openAPIV3Schema: schema };
+    const sample = { spec: { group, version: 'v1', scope: 'Cluster', names: WIDGET_NAMES, validation } };
+    const definition = JSON.parse(JSON.stringify(named(retired, retired.apiVersion, sample, '')));
+    const [old, later] = [(await servers['1.21']()).admin, (await servers['1.31']()).admin];
+    const warnings: string[] = [];
+    const translation = translationFor(retired);
+    await old.create(DEFINITIONS('v1beta1'), definition);
+    const converted = translation.toServer(definition, undefined, (text) => warnings.push(text));
+    t.like(translation.toClient(await later.create(DEFINITIONS('v1'), converted)), {
+      spec: { version: 'v1', preserveUnknownFields: true },
+    });
+    t.is(warnings.length, Math.min(loosened.length, 1));
+
+    const widgets = `/apis/${group}/v1/widgets`;
+    const outcome = async (client: typeof old, spec: unknown) => {
+      await eventually('widgets are served', async () => (await client.get(widgets)).status === 200);
+      const metadata = { generateName: 'w' };
+      const { status, json } = await client.post(widgets, {
+        apiVersion: `${group}/v1`,
+        kind: 'Widget',
+        metadata,
+        spec,
+        extra: { a: 1 },
+      });
+      return status === 201 ? [json.spec, json.extra] : status;
+    };
+    for (const spec of specs) t.deepEqual(await outcome(later, spec), await outcome(old, spec), JSON.stringify(spec));
+    for (const spec of loosened)
+      t.deepEqual([await outcome(old, spec), await outcome(later, spec)], [422, [spec, { a: 1 }]]);
+  });
+}
+
+for (const retired of TRANSLATED.filter(({ kind }) => kind.endsWith('WebhookConfiguration'))) {
+  test(`${retired.kind}: a webhook with side effects is shown as 1.21 shows it`, async (t) => {
+    const { admin, namespace, translation, oldPath, newPath } = await setUp(retired);
+    const later = (await servers['1.31']()).admin;
+    const [{ sideEffects: _none, ...webhook }] = (oldSamples(retired, namespace)[0] as any).webhooks;
+    const webhooks = [webhook, { ...webhook, name: 'some.example.com', sideEffects: 'Some' }];
+    const body = named(retired, retired.apiVersion, { webhooks }, uniqueName());
+    const stored = await later.create(newPath, translation.toServer(body, undefined));
+    t.deepEqual(content(translation.toClient(stored)), content(await admin.create(oldPath, body)));
+    t.deepEqual(translation.toServer(translation.toClient(stored), stored), stored);
+  });
+}
 
 test('on 1.21, where extensions/v1beta1 has only Ingress left, only the other kinds are translated', async (t) => {
   const cluster = await servers['1.21']();

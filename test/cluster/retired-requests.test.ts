@@ -17,6 +17,7 @@ import type { Client } from '../support/cluster.ts';
 import { startProxy } from '../support/proxy.ts';
 import {
   collectionOf,
+  hasLateStatus,
   isReview,
   named,
   oldSamples,
@@ -24,6 +25,7 @@ import {
   template,
   TRANSLATED,
 } from '../support/retired-samples.ts';
+import { goneFrom, isEstablished } from '../support/retired-registrations.ts';
 import { eventually, lazily } from '../support/wait.ts';
 
 const EXTENSIONS = 'extensions/v1beta1';
@@ -91,7 +93,8 @@ async function everyVerb(t: any, retired: RetiredKind, encoding: string) {
 
   const { name } = created.metadata;
   const path = `${collection}/${name}`;
-  const read = () => admin.read(`${collectionOf(retired, successor!, namespace)}/${name}`);
+  const storedPath = `${collectionOf(retired, successor!, namespace)}/${name}`;
+  const read = () => admin.read(storedPath);
   const stored = await read();
   const byName = `fieldSelector=metadata.name%3D${name}`;
   const list = await send('GET', `${collection}?${byName}`);
@@ -103,12 +106,10 @@ async function everyVerb(t: any, retired: RetiredKind, encoding: string) {
     t.deepEqual(body(event.object), body(created));
   }
 
+  if (hasLateStatus(retired)) await settled(read);
   const shown = await send('GET', path);
-  const labels = { ...shown.metadata.labels, put: name };
-  // The server writes an APIService's status by itself, at a moment of its own.
-  const resourceVersion =
-    kind === 'APIService' ? (await settled(read)).metadata.resourceVersion : shown.metadata.resourceVersion;
-  await send('PUT', path, { ...shown, metadata: { ...shown.metadata, labels, resourceVersion } });
+  const labels = { ...shown.metadata.labels, put: 'y' };
+  await send('PUT', path, { ...shown, metadata: { ...shown.metadata, labels } });
   await send('PATCH', path, { metadata: { labels: { merge: 'y' } } }, MERGE_PATCH);
   await send('PATCH', path, { metadata: { labels: { strategic: 'y' } } }, STRATEGIC_PATCH);
   const patched = await send('PATCH', path, [{ op: 'add', path: '/metadata/labels/json', value: 'y' }], JSON_PATCH);
@@ -119,18 +120,18 @@ async function everyVerb(t: any, retired: RetiredKind, encoding: string) {
   t.deepEqual(edited.metadata.annotations, stored.metadata.annotations);
 
   await send('DELETE', path, { apiVersion, kind: 'DeleteOptions', propagationPolicy: 'Background' });
-  await t.throwsAsync(read, { message: /404/ });
+  await goneFrom(admin, storedPath);
   await send('POST', collection, object);
   await send('DELETE', `${collection}?${byName}`);
   // No garbage collector runs, so an orphaned object stays, with the finalizer that says so.
-  if (retired.orphans) t.deepEqual((await read()).metadata.finalizers, ['orphan']);
-  else await t.throwsAsync(read, { message: /404/ });
+  if (retired.orphans || kind === 'Job') t.deepEqual((await read()).metadata.finalizers, ['orphan']);
+  else await goneFrom(admin, storedPath);
 }
 
 function settled(read: () => Promise<any>) {
   return eventually('the status is written', async () => {
-    const object = await read();
-    return object.status?.conditions && object;
+    const { kind, status } = await read();
+    return kind === 'CustomResourceDefinition' ? isEstablished(status) : status?.conditions;
   });
 }
 
@@ -312,11 +313,6 @@ test('what has no faithful translation says so, and what to do', async (t) => {
   const cases = [
     [await old.get('/apis/policy/v1beta1/podsecuritypolicies'), 404, /Pod Security Admission/],
     [await old.get(`/apis/${EXTENSIONS}/podsecuritypolicies`), 404, /Pod Security Admission/],
-    [
-      await old.post('/apis/apiextensions.k8s.io/v1beta1/customresourcedefinitions', {}),
-      404,
-      /Install the definition as v1/,
-    ],
     [await old.post(path(EXTENSIONS, 'deployments/web/rollback'), { name: 'web' }), 400, /rollout undo/],
     [await old.patch(path(EXTENSIONS, 'deployments/web'), { spec: { rollbackTo: {} } }), 422, /rollout undo/],
     [
@@ -364,7 +360,7 @@ test('a current, later or unidentified client, and one that may not ask, see not
   const paths = ['/apis', '/apis/apps', `/apis/${EXTENSIONS}`, path(EXTENSIONS, 'deployments')];
   for (const target of paths) succeeded(await old.get(target));
   const callers = [
-    ...[userAgentOf('1.34'), userAgentOf('1.27'), 'operator/v0.0.0'].map((agent) => ({
+    ...[userAgentOf('1.34'), userAgentOf('1.33'), 'operator/v0.0.0'].map((agent) => ({
       ...cluster.adminUser,
       userAgent: agent,
     })),

@@ -2,6 +2,7 @@
 import { RETIRED_KINDS, splitApiVersion } from '../../src/shims/retired/table.ts';
 import type { RetiredKind } from '../../src/shims/retired/table.ts';
 import { conversionOf } from '../../src/shims/retired/convert.ts';
+import { currentRegistrations, oldRegistrations } from './retired-registrations.ts';
 
 export const TRANSLATED = RETIRED_KINDS.filter(({ refusal }) => refusal === undefined);
 
@@ -9,15 +10,20 @@ export function retiredKind(apiVersion: string, kind: string) {
   return TRANSLATED.find((retired) => retired.apiVersion === apiVersion && retired.kind === kind)!;
 }
 
-export function translationFor(retired: RetiredKind, subresource?: string, release = retired.last) {
+export function translationFor(retired: RetiredKind, subresource?: string, release = retired.last, server = 34) {
   const address = { ...splitApiVersion(retired.apiVersion), resource: retired.resource, subresource };
-  return conversionOf(retired, retired.successor!, address, release);
+  return conversionOf(retired, retired.successor!, address, release, server);
 }
 
 /** Reviews are answered and not stored. */
 export const isReview = ({ kind }: RetiredKind) => kind.endsWith('Review');
 
-const CLUSTER_SCOPED = /^(APIService|Certificate|Cluster|CSIDriver|CSINode|Self|Subject|Token|Volume)|Class$/;
+/** The server's own controllers write the status of these, a moment after they are created. */
+export const hasLateStatus = ({ kind }: { kind: string }) =>
+  ['APIService', 'CustomResourceDefinition', 'FlowSchema'].includes(kind);
+
+const CLUSTER_SCOPED =
+  /^(APIService|Certificate|Cluster|CSIDriver|CSINode|Custom|Flow|Self|Subject|Token|Validating|Volume)|(Class|Configuration)$/;
 
 export function collectionOf({ kind, resource }: RetiredKind, apiVersion: string, namespace: string) {
   return `/apis/${apiVersion}${CLUSTER_SCOPED.test(kind) ? '' : `/namespaces/${namespace}`}/${resource}`;
@@ -96,6 +102,17 @@ const NESTED_METRICS = [
   },
 ];
 
+function autoscalers(apiVersion: string) {
+  if (apiVersion === 'extensions/v1beta1') {
+    const scaleRef = { ...scaleTargetRef, subresource: 'scale' };
+    return [{ spec: { scaleRef, maxReplicas: 3, cpuUtilization: { targetPercentage: 50 } } }];
+  }
+  return [
+    { spec: { scaleTargetRef, maxReplicas: 3, metrics: apiVersion.endsWith('1') ? FLAT_METRICS : NESTED_METRICS } },
+    { spec: { scaleTargetRef, maxReplicas: 3 } },
+  ];
+}
+
 /** Bodies without type or name. The first of each kind is valid in every release that had the version. */
 export function oldSamples({ apiVersion, kind }: RetiredKind, namespace: string): object[] {
   const attributes = { verb: 'get', resource: 'secrets', namespace };
@@ -162,10 +179,8 @@ export function oldSamples({ apiVersion, kind }: RetiredKind, namespace: string)
         },
       },
     ],
-    HorizontalPodAutoscaler: [
-      { spec: { scaleTargetRef, maxReplicas: 3, metrics: apiVersion.endsWith('1') ? FLAT_METRICS : NESTED_METRICS } },
-      { spec: { scaleTargetRef, maxReplicas: 3 } },
-    ],
+    Job: [{ spec: { template: { ...template, spec: { containers, restartPolicy: 'Never' } } } }],
+    HorizontalPodAutoscaler: autoscalers(apiVersion),
     PodDisruptionBudget: [
       { spec: { minAvailable: 1, selector: {} } },
       { spec: { maxUnavailable: '10%', selector } },
@@ -213,6 +228,7 @@ export function oldSamples({ apiVersion, kind }: RetiredKind, namespace: string)
     RoleBinding: [binding],
     ClusterRoleBinding: [binding],
     TokenReview: [{ spec: { token: 'not-a-token' } }],
+    SelfSubjectReview: [{}],
     SubjectAccessReview: [
       { spec: { user: 'u', group: ['system:masters'], resourceAttributes: attributes } },
       { spec: { user: 'u', resourceAttributes: attributes } },
@@ -231,11 +247,11 @@ export function oldSamples({ apiVersion, kind }: RetiredKind, namespace: string)
       { spec: { request: SIGNING_REQUESTS.other, signerName: 'example.com/signer' } },
     ],
   };
-  return samples[kind]!;
+  return samples[kind] ?? oldRegistrations(apiVersion, namespace)[kind]!;
 }
 
 /** Bodies in the successor's shape that no old default has touched. */
-export function currentSamples({ kind }: RetiredKind): object[] {
+export function currentSamples({ apiVersion, kind }: RetiredKind, namespace = 'default'): object[] {
   const workload = [{ spec: { selector, template } }];
   const samples: Record<string, object[]> = {
     Deployment: workload,
@@ -243,14 +259,19 @@ export function currentSamples({ kind }: RetiredKind): object[] {
     DaemonSet: workload,
     StatefulSet: [{ spec: { selector, template, serviceName: 'web' } }],
     PodDisruptionBudget: [{ spec: { minAvailable: 1, selector: {} } }],
-    HorizontalPodAutoscaler: [{ spec: { scaleTargetRef, maxReplicas: 3, metrics: NESTED_METRICS } }],
+    HorizontalPodAutoscaler:
+      apiVersion === 'extensions/v1beta1'
+        ? []
+        : [{ spec: { scaleTargetRef, maxReplicas: 3, metrics: NESTED_METRICS } }],
     EndpointSlice: [{ addressType: 'IPv4', endpoints: [{ addresses: ['10.0.0.1'], zone: 'z' }] }],
   };
-  return samples[kind] ?? [];
+  return samples[kind] ?? currentRegistrations(apiVersion, namespace)[kind] ?? [];
 }
 
-/** A sample as a whole object. An APIService's name is fixed by its spec, and a review has none. */
+/** A sample as a whole object. The spec fixes the name of an APIService or a definition, and a review has none. */
 export function named(retired: RetiredKind, apiVersion: string, sample: any, name: string) {
-  const metadata = isReview(retired) ? {} : { name: retired.kind === 'APIService' ? `v1.${sample.spec.group}` : name };
+  const { group, names } = sample.spec ?? {};
+  const fixed = { APIService: `v1.${group}`, CustomResourceDefinition: `${names?.plural}.${group}` }[retired.kind];
+  const metadata = isReview(retired) ? {} : { name: fixed ?? name };
   return { apiVersion, kind: retired.kind, metadata, ...sample };
 }

@@ -2,18 +2,25 @@ import { equal, type JsonObject, withValue } from '../../api/json.ts';
 import type { Release } from '../../api/release.ts';
 import type { ResourceRef } from '../../api/request.ts';
 import { StatusError } from '../../api/status.ts';
+import { NEWEST_RELEASE } from '../../schema/catalog.ts';
 import type { Conversion } from '../conversion.ts';
 import { isUnset } from './converters/edits.ts';
 import { scale } from './converters/scale.ts';
 import { ROLLBACK_ADVICE } from './converters/workloads.ts';
 import { orphaningDeleteOptions, plainDeleteOptions } from './deletion.ts';
 import { explainFailure } from './explanation.ts';
-import { type RetiredKind, splitApiVersion } from './table.ts';
+import { RETIRED_KINDS, type RetiredKind, splitApiVersion } from './table.ts';
 
 const SCALE_VERSION = 'autoscaling/v1';
 
 /** Serves `ref`, which names `retired`, from `successor`. Throws for a subresource that was not replaced. */
-export function conversionOf(retired: RetiredKind, successor: string, ref: ResourceRef, release: Release): Conversion {
+export function conversionOf(
+  retired: RetiredKind,
+  successor: string,
+  ref: ResourceRef,
+  release: Release,
+  serverRelease: Release = NEWEST_RELEASE,
+): Conversion {
   const { resource, namespace, name, subresource } = ref;
   if (subresource === 'rollback' && retired.kind === 'Deployment') {
     throw new StatusError(400, `${retired.apiVersion} deployments/rollback cannot be translated: ${ROLLBACK_ADVICE}`);
@@ -36,8 +43,9 @@ export function conversionOf(retired: RetiredKind, successor: string, ref: Resou
     // Neither may gain an old default or be refused.
     const shownSpec = stored && toClient(stored)['spec'];
     const keepsSpec = subresource === 'status' || (stored !== undefined && equal(sent['spec'], shownSpec));
+    const gone = RETIRED_KINDS.filter(({ last }) => last < serverRelease);
     const converted = converters.reduce(
-      (object, converter) => converter.toServer(object, { stored, release, warn }),
+      (object, converter) => converter.toServer(object, { stored, release, serverRelease, gone, warn }),
       keepsSpec ? withValue(sent, ['spec'], shownSpec) : sent,
     );
     return withApiVersion(keepsSpec ? withValue(converted, ['spec'], stored?.['spec']) : converted, servedVersion);

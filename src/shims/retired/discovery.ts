@@ -24,7 +24,7 @@ export function parseDiscoveryPath(target: string): DiscoveryPath | undefined {
 /** The kinds that a client of this release may miss in the document at `path`, and that have a successor. */
 export function kindsUnder(path: DiscoveryPath, release: Release | undefined): RetiredKind[] {
   return RETIRED_KINDS.filter((retired) => {
-    if (retired.successor === undefined || !wasServedIn(retired, release)) return false;
+    if (retired.successor === undefined || retired.offByDefault || !wasServedIn(retired, release)) return false;
     const { group, version } = splitApiVersion(retired.apiVersion);
     return (path.group ?? group) === group && (path.version ?? version) === version;
   });

@@ -5,7 +5,7 @@ import { editItems, editObject } from './converters/edits.ts';
 import { RETIRED_KINDS, type RetiredKind, wasServedIn } from './table.ts';
 
 const OWNERS = ['metadata', 'ownerReferences'];
-const SCALE_TARGET = ['spec', 'scaleTargetRef'];
+const SCALE_TARGETS = ['scaleTargetRef', 'scaleRef'].map((name) => ['spec', name]);
 
 /**
  * Translates the references that the cluster follows by API version: `ownerReferences` on every kind, and an
@@ -21,7 +21,7 @@ export const ownerReferences: Shim = {
     return {
       concerns: (body) => mentionsAny(body, gone),
       apply({ current, intended }) {
-        const stored = [...listAt(current, ...OWNERS), objectAt(current, ...SCALE_TARGET)];
+        const stored = [...listAt(current, ...OWNERS), ...SCALE_TARGETS.map((path) => objectAt(current, ...path))];
         return editReferences(intended, context, (reference) => {
           const successor = gone.find((retired) => names(reference, retired.apiVersion, retired.kind))?.successor;
           if (successor === undefined || stored.some((other) => isSameReference(reference, other))) return reference;
@@ -55,7 +55,10 @@ function goneKinds({ client, serverRelease }: ShimContext): readonly RetiredKind
     GONE.get(key) ??
     RETIRED_KINDS.filter(
       (retired) =>
-        retired.refusal === undefined && wasServedIn(retired, client.release) && retired.last < serverRelease,
+        retired.refusal === undefined &&
+        !retired.offByDefault &&
+        wasServedIn(retired, client.release) &&
+        retired.last < serverRelease,
     );
   GONE.set(key, gone);
   return gone;
@@ -89,7 +92,8 @@ function editReferences(
   edit: (reference: JsonObject) => JsonObject,
 ): JsonObject {
   const edited = editItems(object, OWNERS, edit);
-  return kind === 'HorizontalPodAutoscaler' ? editObject(edited, SCALE_TARGET, edit) : edited;
+  if (kind !== 'HorizontalPodAutoscaler') return edited;
+  return SCALE_TARGETS.reduce((autoscaler, path) => editObject(autoscaler, path, edit), edited);
 }
 
 function names(reference: JsonObject, apiVersion: string | undefined, kind: string): boolean {

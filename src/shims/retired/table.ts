@@ -11,9 +11,11 @@ export interface RetiredKind {
   readonly apiVersion: string;
   readonly kind: string;
   readonly resource: string;
-  /** The releases whose servers served it by default. Its Go types stay in client-go for much longer. */
+  /** The releases whose servers could serve it. Its Go types stay in client-go for much longer. */
   readonly first: Release;
   readonly last: Release;
+  /** A beta from after 1.23, which a server served only if it was switched on. No client counts on finding it. */
+  readonly offByDefault: boolean;
   /** The API version that replaced it, under the same kind and resource. */
   readonly successor: string | undefined;
   /** What to do instead, for a kind that has no successor on the server. */
@@ -34,6 +36,7 @@ interface Row {
   kind: string;
   resource: string;
   releases: [first: string, last: string];
+  offByDefault?: boolean;
   successor?: string;
   refusal?: string;
   converters?: string[];
@@ -76,6 +79,7 @@ function readRow(row: Row): RetiredKind {
     resource,
     first: readRelease(row.releases[0]),
     last: readRelease(row.releases[1]),
+    offByDefault: row.offByDefault ?? false,
     successor,
     refusal,
     converters: [...reshaping, ...(row.zeros ? [zeroFilling(row.zeros)] : [])],

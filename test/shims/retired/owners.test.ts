@@ -56,7 +56,7 @@ test('a read shows the version that the client writes or is reading in', (t) => 
 });
 
 test('nothing is done for a later or unidentified client, or while the server has the version', (t) => {
-  for (const where of [context(27), context(undefined), context(9, PODS, 15)]) {
+  for (const where of [context(33), context(undefined), context(9, PODS, 15)]) {
     t.is(ownerReferences.mutator!(where), undefined);
     t.is(ownerReferences.view!(where), undefined);
   }

@@ -12,6 +12,8 @@ function differences(old: any, current: any, path: string): string[] {
   if (old.is !== 'struct') return differences(old.item ?? old.value, current.item ?? current.value, path);
   // Types that both versions share are the same in both.
   if (old.name === current.name) return [];
+  // A schema holds schemas.
+  if (old.name.endsWith('JSONSchemaProps') && !path.endsWith('openAPIV3Schema')) return [];
   return [...old.fields].flatMap(([name, { type }]) =>
     differences(type, current.fields.get(name)?.type, path ? `${path}.${name}` : name),
   );
@@ -36,6 +38,8 @@ test('every field of a retired version is in its successor, or a converter deals
     'extensions/v1beta1 Deployment': ['spec.rollbackTo'],
     'extensions/v1beta1 DaemonSet': ['spec.templateGeneration'],
     'extensions/v1beta1 Ingress': backends,
+    'extensions/v1beta1 Job': ['spec.autoSelector'],
+    'extensions/v1beta1 HorizontalPodAutoscaler': ['spec.cpuUtilization', 'spec.scaleRef'],
     'apps/v1beta1 Deployment': ['spec.rollbackTo'],
     'autoscaling/v2beta1 HorizontalPodAutoscaler': ['spec.metrics', 'status.currentMetrics'],
     'networking.k8s.io/v1beta1 Ingress': backends,
@@ -43,6 +47,17 @@ test('every field of a retired version is in its successor, or a converter deals
     'events.k8s.io/v1beta1 Event': ['series.state'],
     'authorization.k8s.io/v1beta1 SubjectAccessReview': ['spec.group'],
     'authorization.k8s.io/v1beta1 LocalSubjectAccessReview': ['spec.group'],
+    'apiextensions.k8s.io/v1beta1 CustomResourceDefinition': [
+      'spec.additionalPrinterColumns',
+      'spec.conversion.conversionReviewVersions',
+      'spec.conversion.webhookClientConfig',
+      'spec.subresources',
+      'spec.validation',
+      'spec.version',
+      'spec.versions.additionalPrinterColumns.JSONPath',
+    ],
+    'flowcontrol.apiserver.k8s.io/v1beta2 PriorityLevelConfiguration': ['spec.limited.assuredConcurrencyShares'],
+    'flowcontrol.apiserver.k8s.io/v1beta1 PriorityLevelConfiguration': ['spec.limited.assuredConcurrencyShares'],
   });
 });
 
@@ -58,10 +73,12 @@ test('the table agrees with the schema on every kind, resource and release', (t)
 
 test('the table in the docs is the table in use', (t) => {
   const page = readFileSync(new URL('../../../docs/retired-apis.md', import.meta.url), 'utf8');
-  const documented = [...page.matchAll(/^\| `(\S+)` +\| ([\w, ]+?) +\| 1\.(\d+) to 1\.(\d+) +\| `(\S+)`/gm)].flatMap(
-    ([, apiVersion, kinds, ...rest]) => kinds!.split(', ').map((kind) => [apiVersion, kind, ...rest].join(' ')),
+  const documented: string[] = [
+    ...page.matchAll(/^\| `(\S+)` +\| ([\w, ]+?) +\| 1\.(\d+) to 1\.(\d+) +\| `(\S+)`/gm),
+  ].flatMap(([, apiVersion, kinds, ...rest]) =>
+    kinds!.split(', ').map((kind) => [apiVersion, kind, ...rest].join(' ')),
   );
-  const served = RETIRED_KINDS.filter(({ successor }) => successor !== undefined).map(
+  const served: string[] = RETIRED_KINDS.filter(({ successor }) => successor !== undefined).map(
     ({ apiVersion, kind, first, last, successor }) => [apiVersion, kind, first, last, successor].join(' '),
   );
   t.deepEqual(documented.toSorted(), served.toSorted());

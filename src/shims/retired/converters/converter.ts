@@ -16,6 +16,23 @@ export interface WriteContext {
   readonly stored: JsonObject | undefined;
   /** The client's. */
   readonly release: Release;
+  readonly serverRelease: Release;
+  /** The retired resources that the server's release no longer has. */
+  readonly gone: readonly GoneResource[];
   /** Sends the client a `Warning` header. */
   readonly warn: (text: string) => void;
+}
+
+export interface GoneResource {
+  readonly apiVersion: string;
+  readonly resource: string;
+  readonly successor: string | undefined;
+}
+
+const MOST_LISTED = 5;
+
+/** Names the first few, since a `Warning` is one line. */
+export function listed(names: readonly string[]): string {
+  const more = names.length - MOST_LISTED;
+  return names.slice(0, MOST_LISTED).join(', ') + (more > 0 ? ` and ${more} more` : '');
 }

@@ -76,3 +76,23 @@ function targetType(target: JsonObject, source: string): string {
   if (has('averageUtilization')) return 'Utilization';
   return has('value') && (source === 'external' || !has('averageValue')) ? 'Value' : 'AverageValue';
 }
+
+const CPU_TARGET = ['cpuUtilization', 'targetPercentage'];
+
+/** The first autoscaler, in extensions/v1beta1, nested its CPU target, and its reference named the subresource. */
+export const cpuTarget: Converter = {
+  toClient: (stored) =>
+    editObject(stored, ['spec'], (spec) => {
+      const nested = moved(
+        moved(spec, ['scaleTargetRef'], ['scaleRef']),
+        ['targetCPUUtilizationPercentage'],
+        CPU_TARGET,
+      );
+      return editObject(nested, ['scaleRef'], (reference) => ({ ...reference, subresource: 'scale' }));
+    }),
+  toServer: (object) =>
+    editObject(object, ['spec'], (spec) => {
+      const flat = moved(moved(spec, ['scaleRef'], ['scaleTargetRef']), CPU_TARGET, ['targetCPUUtilizationPercentage']);
+      return withValue(withValue(flat, ['cpuUtilization'], undefined), ['scaleTargetRef', 'subresource'], undefined);
+    }),
+};

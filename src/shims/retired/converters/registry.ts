@@ -1,25 +1,36 @@
 import { accessReview } from './access-review.ts';
 import type { Converter } from './converter.ts';
+import { definitionApproval, definitionLayout, definitionPruning } from './custom-resource-definition.ts';
 import { disruptionBudget } from './disruption-budget.ts';
 import { topology } from './endpoint-slice.ts';
 import { event } from './event.ts';
 import { ingress } from './ingress.ts';
-import { metrics } from './metrics.ts';
+import { cpuTarget, metrics } from './metrics.ts';
+import { assuredShares, nominalShares } from './priority-level.ts';
 import { signingRequest } from './signing-request.ts';
-import { rollback, selector, templateGeneration } from './workloads.ts';
+import { webhooks } from './webhooks.ts';
+import { autoSelector, rollback, selector, templateGeneration } from './workloads.ts';
 
 const CONVERTERS = new Map(
   Object.entries({
     accessReview,
+    assuredShares,
+    autoSelector,
+    cpuTarget,
+    definitionApproval,
+    definitionLayout,
+    definitionPruning,
     disruptionBudget,
     event,
     ingress,
     metrics,
+    nominalShares,
     rollback,
     selector,
     signingRequest,
     templateGeneration,
     topology,
+    webhooks,
   }),
 );
 

@@ -3,14 +3,18 @@ import { StatusError } from '../../../api/status.ts';
 import type { Converter } from './converter.ts';
 import { isUnset, without } from './edits.ts';
 
+const AUTO_SELECTOR = ['spec', 'autoSelector'];
+const MANUAL_SELECTOR = ['spec', 'manualSelector'];
+
 /** Before apps/v1beta2, the selector and the object's own labels defaulted to the template's labels. */
 export const selector: Converter = {
   toServer(object, { stored }) {
     const labels = objectAt(object, 'spec', 'template', 'metadata', 'labels');
     if (labels === undefined) return object;
-    const selected = isUnset(valueAt(object, 'spec', 'selector'))
-      ? withValue(object, ['spec', 'selector'], { matchLabels: labels })
-      : object;
+    const selected =
+      isUnset(valueAt(object, 'spec', 'selector')) && valueAt(object, ...AUTO_SELECTOR) !== true
+        ? withValue(object, ['spec', 'selector'], { matchLabels: labels })
+        : object;
     // An object that is stored without labels must not gain them from an edit to something else.
     const keepsLabels = hasLabels(object) || (stored !== undefined && !hasLabels(stored));
     return keepsLabels ? selected : withValue(selected, ['metadata', 'labels'], labels);
@@ -19,6 +23,17 @@ export const selector: Converter = {
 
 function hasLabels(object: JsonObject): boolean {
   return Object.keys(objectAt(object, 'metadata', 'labels') ?? {}).length > 0;
+}
+
+/** A Job's selector was the client's own unless it asked for a generated one. In batch/v1 it is the other way round. */
+export const autoSelector: Converter = {
+  toClient: (stored) => inverted(stored, MANUAL_SELECTOR, AUTO_SELECTOR),
+  toServer: (object) => inverted(object, AUTO_SELECTOR, MANUAL_SELECTOR),
+};
+
+function inverted(job: JsonObject, from: readonly string[], to: readonly string[]): JsonObject {
+  if (objectAt(job, 'spec') === undefined) return job;
+  return withValue(withValue(job, from, undefined), to, valueAt(job, ...from) === true ? undefined : true);
 }
 
 export const ROLLBACK_ADVICE =
