@@ -32,20 +32,25 @@ export class RetiredVersions implements Hook {
   async intercept({ context, client, request }: Arrival, serverRelease: Release): Promise<Interception> {
     if (!isOld(client, serverRelease)) return {};
     if (request === undefined) return { reply: await this.discover(context.target, client, context.identity) };
-    return { conversion: await this.translate(request, client, context.identity) };
+    return { conversion: await this.translate(request, client, context.identity, serverRelease) };
   }
 
   /**
    * Nothing if the request should go to the server as it is: the version is still served, its successor is not, or the
    * caller may not ask. Throws a StatusError for what has no faithful translation.
    */
-  async translate(request: RequestInfo, client: Client, identity: Identity): Promise<Conversion | undefined> {
+  async translate(
+    request: RequestInfo,
+    client: Client,
+    identity: Identity,
+    serverRelease: Release,
+  ): Promise<Conversion | undefined> {
     const retired = retiredKindOf(request, client);
     if (retired === undefined || client.release === undefined) return undefined;
     const entries = await this.#standIn(retired, (apiVersion) => this.#served.of(apiVersion, identity));
     if (entries === undefined) return undefined;
     if (retired.successor !== undefined && entries.length > 0) {
-      return conversionOf(retired, retired.successor, request, client.release);
+      return conversionOf(retired, retired.successor, request, client.release, serverRelease);
     }
     if (retired.refusal !== undefined) throw refusalOf(retired, retired.refusal);
     return undefined;

@@ -2,7 +2,6 @@ import { equal, type JsonObject, withValue } from '../../api/json.ts';
 import type { Release } from '../../api/release.ts';
 import type { ResourceRef } from '../../api/request.ts';
 import { StatusError } from '../../api/status.ts';
-import { NEWEST_RELEASE } from '../../schema/catalog.ts';
 import type { Conversion } from '../conversion.ts';
 import { isUnset } from './converters/edits.ts';
 import { scale } from './converters/scale.ts';
@@ -19,7 +18,7 @@ export function conversionOf(
   successor: string,
   ref: ResourceRef,
   release: Release,
-  serverRelease: Release = NEWEST_RELEASE,
+  serverRelease: Release,
 ): Conversion {
   const { resource, namespace, name, subresource } = ref;
   if (subresource === 'rollback' && retired.kind === 'Deployment') {

@@ -17,7 +17,8 @@ function setUp() {
     return { status: server.statuses[request.target] ?? 404, headers: {}, body };
   };
   const versions = new RetiredVersions(Object.assign(server, { send }) as any, () => server.now);
-  const translate = () => versions.translate(parseRequestInfo('GET', `${OLD}/leases`)!, client, identity);
+  const translate = () =>
+    versions.translate(parseRequestInfo('GET', `${OLD}/leases`)!, client, identity, server.release);
   return { server, versions, translate };
 }
 
