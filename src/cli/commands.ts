@@ -80,6 +80,9 @@ export const SERVE = {
       help: 'The release of callers that no rule identifies.',
       otherwise: 'none, so they pass through',
     },
+    'serve-retired-apis': {
+      help: 'Serve retired API versions to every client, whatever its release, so that current tools can use old manifests.',
+    },
     observe: { help: 'Change nothing; log and count what would have been done.' },
     'admin-listen': {
       value: 'HOST:PORT',

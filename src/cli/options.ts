@@ -36,6 +36,7 @@ export interface Options {
   readonly trustLoopback: boolean;
   readonly config: string | undefined;
   readonly assumedRelease: Release | undefined;
+  readonly retiredApis: boolean;
   readonly observe: boolean;
   readonly receiveTimeout: number;
   readonly shutdownDelay: number;
@@ -68,6 +69,7 @@ export function readOptions(line: Line, environment: Environment): Options {
     trustLoopback: line.isOn('trust-loopback'),
     config: line.text('config'),
     assumedRelease: line.parsed('assume-client-version', parseVersion),
+    retiredApis: line.isOn('serve-retired-apis'),
     observe: line.isOn('observe'),
     receiveTimeout: line.parsed('receive-timeout', (text) => parseSeconds(text, 1)) ?? 0,
     shutdownDelay: line.parsed('shutdown-delay', (text) => parseSeconds(text, 0)) ?? 0,

@@ -32,7 +32,7 @@ export async function serve(options: Options): Promise<void> {
   });
 
   for (const warning of startUpWarnings(options.assumedRelease, process.env)) logger.warn(warning);
-  const settings = await reloader.follow(settingsFrom(config, options.assumedRelease, logger));
+  const settings = await reloader.follow(settingsFrom(config, options.assumedRelease, logger, options.retiredApis));
   if (options.prepareOnly) {
     return publishToAgents(options, options.listen, await loadListenerCredentials(options, reloader), reloader, logger);
   }

@@ -14,6 +14,7 @@ export interface ClientRule {
   readonly untypedPut?: boolean | undefined;
   readonly unreadable?: Client['unreadable'] | undefined;
   readonly hideUnknownFields?: boolean | undefined;
+  readonly retiredApis?: boolean | undefined;
   readonly customTypes?: Client['customTypes'] | undefined;
 }
 
@@ -31,20 +32,25 @@ const NO_CUSTOM_TYPES: ReadonlyMap<string, StructType> = new Map();
 
 /**
  * Each property of a client comes from the first of these that states it: the first of `rules` that matches, the first
- * built-in rule that matches, and `assumedRelease`. A client that is passed through has no release.
+ * built-in rule that matches, and `assumedRelease`. A client that is passed through has no release. `retiredApis` holds for
+ * every client whose rule neither states it nor passes the client through.
  */
-export function createClientDirectory(rules: readonly ClientRule[], assumedRelease?: Release): ClientDirectory {
+export function createClientDirectory(
+  rules: readonly ClientRule[],
+  assumedRelease?: Release,
+  retiredApis = false,
+): ClientDirectory {
   const cache = new Map<string, Candidates>();
 
   function findCandidates(userAgent: string): Candidates {
     const byUser = new Map<string, Client>();
     for (const rule of rules) {
       if (rule.userAgent?.test(userAgent) === false) continue;
-      const client = describe(userAgent, rule, assumedRelease);
+      const client = describe(userAgent, rule, assumedRelease, retiredApis);
       if (rule.user === undefined) return { byUser, otherwise: client };
       if (!byUser.has(rule.user)) byUser.set(rule.user, client);
     }
-    return { byUser, otherwise: describe(userAgent, undefined, assumedRelease) };
+    return { byUser, otherwise: describe(userAgent, undefined, assumedRelease, retiredApis) };
   }
 
   function candidatesFor(userAgent: string): Candidates {
@@ -66,7 +72,12 @@ export function createClientDirectory(rules: readonly ClientRule[], assumedRelea
   };
 }
 
-function describe(userAgent: string, rule: ClientRule | undefined, assumedRelease: Release | undefined): Client {
+function describe(
+  userAgent: string,
+  rule: ClientRule | undefined,
+  assumedRelease: Release | undefined,
+  retiredApis: boolean,
+): Client {
   const builtIn = matchBuiltIn(userAgent);
   // A user who says what a client knows wants it restored, even where a built-in rule would leave it alone.
   const statesKnowledge = rule?.release !== undefined || rule?.customTypes !== undefined;
@@ -86,6 +97,7 @@ function describe(userAgent: string, rule: ClientRule | undefined, assumedReleas
     untypedPut: rule?.untypedPut ?? builtIn?.untypedPut ?? false,
     unreadable: rule?.unreadable ?? 'refuse',
     hideUnknownFields: !passThrough && (rule?.hideUnknownFields ?? builtIn?.hideUnknownFields ?? false),
+    retiredApis: rule?.retiredApis ?? (retiredApis && rule?.passThrough !== true),
     customTypes: (passThrough ? undefined : rule?.customTypes) ?? NO_CUSTOM_TYPES,
   };
 }

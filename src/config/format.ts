@@ -45,6 +45,10 @@ export const clientRule = v.pipe(
       'What to do with a write whose object the client may not read. Default: refuse.',
     ),
     hideUnknownFields: optional(flag, 'Leave the fields that the client does not know out of what it reads.'),
+    retiredApis: optional(
+      flag,
+      'Serve it every retired API version, whatever its release. Default: --serve-retired-apis.',
+    ),
     untypedPut: optional(flag, 'Its PUTs carry whole documents, so what they leave out is meant.'),
     passThrough: optional(flag, "Change nothing of this client's."),
   }),

@@ -28,6 +28,7 @@ export async function loadSettings(
   file: string | undefined,
   assumedRelease: Release | undefined,
   previous?: Configuration,
+  retiredApis = false,
 ): Promise<LoadedSettings> {
   // Most sidecars have no file, and should not pay for the YAML and validation libraries.
   const configuration =
@@ -35,7 +36,7 @@ export async function loadSettings(
       ? NO_CONFIGURATION
       : await (await import('./configuration.ts')).readConfiguration(file, previous);
   const { clientRules, annotations, registrationTaints, daemonSetNodeSelector } = configuration;
-  const clients = createClientDirectory(clientRules, assumedRelease);
+  const clients = createClientDirectory(clientRules, assumedRelease, retiredApis);
   return { clients, annotations, registrationTaints, daemonSetNodeSelector, configuration };
 }
 
@@ -44,12 +45,13 @@ export function settingsFrom(
   file: string | undefined,
   assumedRelease: Release | undefined,
   logger: Logger,
+  retiredApis = false,
 ): Source<LoadedSettings> {
   return {
     name: 'config',
     files: (loaded) => loaded?.configuration.files ?? (file === undefined ? [] : [file]),
     async load(previous) {
-      const settings = await loadSettings(file, assumedRelease, previous?.configuration);
+      const settings = await loadSettings(file, assumedRelease, previous?.configuration, retiredApis);
       for (const warning of settings.configuration.warnings) logger.warn(formatProblem(warning));
       return settings;
     },

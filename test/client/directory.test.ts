@@ -154,3 +154,15 @@ test('the suggested rule is one line of YAML that matches its User-Agent', (t) =
   });
   t.notThrows(() => fc.assert(matches, { seed: 1, numRuns: 500 }));
 });
+
+test('retired versions are served to everyone whose rule does not say otherwise', (t) => {
+  const rules = [
+    { name: 'a', userAgent: /^off/, retiredApis: false },
+    { name: 'b', userAgent: /^untouched/, passThrough: true },
+    { name: 'c', userAgent: /^on/, retiredApis: true },
+  ];
+  const agents = ['off', 'untouched', 'on', 'Helm/3.14.4', 'fabric8-kubernetes-client/6.13.0'];
+  const served = (flag: boolean) =>
+    agents.filter((agent) => createClientDirectory(rules, undefined, flag).identify(agent).retiredApis);
+  t.deepEqual([served(false), served(true)], [['on'], agents.slice(2)]);
+});
