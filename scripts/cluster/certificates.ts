@@ -18,16 +18,17 @@ export interface Subject {
 const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 const DAY_MS = 24 * 60 * 60 * 1000;
 
-export function createAuthority(name: string): Promise<KeyPair> {
-  return sign({ name }, undefined);
+/** A root, or an intermediate under `parent`. */
+export function createAuthority(name: string, parent?: KeyPair): Promise<KeyPair> {
+  return sign({ name }, parent, true);
 }
 
 /** A certificate that is good for both clients and servers. */
 export function issueCertificate(authority: KeyPair, subject: Subject): Promise<KeyPair> {
-  return sign(subject, authority);
+  return sign(subject, authority, false);
 }
 
-async function sign(subject: Subject, authority: KeyPair | undefined): Promise<KeyPair> {
+async function sign(subject: Subject, authority: KeyPair | undefined, isAuthority: boolean): Promise<KeyPair> {
   // Most test files issue no certificate, and each of them is a process that would load this.
   const x509 = await import('@peculiar/x509');
   const keys = await webcrypto.subtle.generateKey(ALGORITHM, true, ['sign', 'verify']);
@@ -37,7 +38,7 @@ async function sign(subject: Subject, authority: KeyPair | undefined): Promise<K
   ]);
   const hosts = (subject.hosts ?? []).map((value) => ({ type: isIP(value) ? x509.IP : x509.DNS, value }) as const);
   const { digitalSignature, keyCertSign } = x509.KeyUsageFlags;
-  const extensions = authority
+  const extensions = !isAuthority
     ? [
         new x509.KeyUsagesExtension(digitalSignature, true),
         new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.clientAuth, x509.ExtendedKeyUsage.serverAuth]),

@@ -10,6 +10,7 @@ import { Reloader } from '../reload/reloader.ts';
 import {
   authorityFileOf,
   credentialOf,
+  namesCredentials,
   readAuthorities,
   readCredential,
   usesPlugin,
@@ -124,6 +125,9 @@ export async function loadAccess(
     const working = !(own.current instanceof Error);
     readAuthorities(document.cluster);
     if (working) readCredential(document.user, stored.current);
+    if (namesCredentials(loaded.document.user) && !namesCredentials(document.user)) {
+      throw new Error('its user has no credentials any more, so it looks half written; to go without, restart');
+    }
     const next = await withPlugin(document, logger);
     const failure = working && next.plugin?.current instanceof Error ? next.plugin.current : undefined;
     (closed || failure ? next : loaded).plugin?.close();

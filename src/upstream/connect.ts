@@ -10,7 +10,7 @@ import { credentialOf, fixedCredential, type Credential } from './credentials.ts
 import { routeTo, weaknessOf } from './dial.ts';
 import { Endpoint, pickEndpoint } from './endpoint.ts';
 import { forward } from './forward.ts';
-import { ask, monitor, releaseIn } from './health.ts';
+import { askWithin, monitor, releaseIn } from './health.ts';
 import { refuseOnSocket } from './refusal.ts';
 import { send } from './send.ts';
 import { noCredentials, type Servers } from './servers.ts';
@@ -39,7 +39,7 @@ async function followFrontProxy(options: UpstreamOptions): Promise<Reloadable<Cr
 }
 
 async function releaseAs(servers: Servers, identity: Identity): Promise<Release> {
-  const answer = await ask(servers, '/version', identity, 2 * servers.timing.timeout).catch((error: unknown) => {
+  const answer = await askWithin(servers, '/version', identity, 2 * servers.timing.timeout).catch((error: unknown) => {
     throw error instanceof TimeoutError
       ? new StatusError(504, `/version gave ${error.message}`, { retryAfter: 1 })
       : error;

@@ -76,8 +76,15 @@ export function credentialOf(name: string, user: () => KubeconfigUser): Source<C
 /** Whether client-go would ask a plugin. A token or a password wins over any plugin, and a certificate over `exec`. */
 export function usesPlugin(user: KubeconfigUser): boolean {
   if (user.token || user.tokenFile || user.username) return false;
-  if (user.exec) return !user['client-certificate'] && !user['client-certificate-data'];
-  return user['auth-provider'] !== undefined;
+  return user.exec ? !namesCertificate(user) : user['auth-provider'] !== undefined;
+}
+
+function namesCertificate(user: KubeconfigUser): boolean {
+  return Boolean(user['client-certificate'] || user['client-certificate-data']);
+}
+
+export function namesCredentials(user: KubeconfigUser): boolean {
+  return Boolean(user.token || user.tokenFile || user.username) || namesCertificate(user) || usesPlugin(user);
 }
 
 export function authorityFileOf(cluster: KubeconfigCluster): string | undefined {

@@ -4,6 +4,7 @@ import type { SecureContext } from 'node:tls';
 import type { Logger } from 'pino';
 
 import type { Release } from '../api/release.ts';
+import { LogOnce } from '../log/once.ts';
 import type { Access } from './access.ts';
 import { dial, type Route } from './dial.ts';
 import { Link, type Purpose } from './link.ts';
@@ -38,8 +39,10 @@ export class Endpoint {
   readonly #logger: Logger;
   readonly #links = new Map<Identity['credentials'], Link>();
   readonly #sockets = new Map<Socket, Purpose | 'dialling'>();
+  readonly #refusals = new Map<Identity['credentials'], string>();
   #reported: State | undefined;
-  #refusal: string | undefined;
+  /** A server that stays down can do so for another reason, such as a certificate after a refused connection. */
+  #causes = new LogOnce();
   #closed = false;
 
   constructor(route: Route, access: Access, timing: Timing, logger: Logger) {
@@ -57,7 +60,7 @@ export class Endpoint {
 
   /** Why the proxy cannot work with this server, if it cannot. */
   get obstacle(): string | undefined {
-    const cause = this.answers ? this.#refusal : this.problem;
+    const cause = this.answers ? [...this.#refusals.values()][0] : this.problem;
     return cause === undefined ? undefined : `${this.url.host}: ${cause}`;
   }
 
@@ -81,20 +84,26 @@ export class Endpoint {
   mark(state: State, problem = ''): void {
     this.state = state;
     this.problem = problem;
-    if (state === this.#reported || this.#closed) return;
+    if (this.#closed) return;
+    if (state !== this.#reported) this.#causes = new LogOnce();
+    if (!this.#causes.isDue(problem)) return;
     const server = this.url.origin;
     if (state === 'up') this.#logger[this.#reported ? 'info' : 'debug']({ server }, 'the API server is up');
     else this.#logger.warn({ server, cause: problem }, `the API server is ${state}`);
     this.#reported = state;
   }
 
-  /** Records why the proxy's own credentials do not work on this server, or that they do. */
-  markRefusal(cause: string | undefined): void {
-    if (cause === this.#refusal || this.#closed) return;
-    this.#refusal = cause;
+  /** Records why one kind of the proxy's credentials does not work on this server, or that it does. */
+  markRefusal(credentials: Identity['credentials'], cause: string | undefined): void {
+    if (cause === this.#refusals.get(credentials) || this.#closed) return;
     const server = this.url.origin;
-    if (cause === undefined) this.#logger.info({ server }, "the proxy's own credentials are no longer refused");
-    else this.#logger.warn({ server, cause }, "the proxy's own credentials do not work, so it is not ready");
+    if (cause === undefined) {
+      this.#refusals.delete(credentials);
+      this.#logger.info({ server, credentials }, "the proxy's credentials are no longer refused");
+    } else {
+      this.#refusals.set(credentials, cause);
+      this.#logger.warn({ server, credentials, cause }, "the proxy's credentials do not work on this server");
+    }
   }
 
   /** Returns a function that cuts the HTTP/1.1 connections which are open now and have received nothing by then. */

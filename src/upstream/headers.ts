@@ -19,21 +19,24 @@ const NOT_FROM_CALLER = /^(?:authorization$|content-length$|expect$|host$|impers
 
 export type HeaderMap = Record<string, string | string[]>;
 
+function namesIn(connection: string | string[]): string[] {
+  // A pattern with spaces on both sides of the comma would take quadratic time on a run of spaces.
+  return connection
+    .toString()
+    .toLowerCase()
+    .split(',')
+    .map((name) => name.trim());
+}
+
 function select(headers: IncomingHttpHeaders, dropped: RegExp | undefined): HeaderMap {
   // undici gives a repeated header as a list.
   const connection = headers.connection as string | string[] | undefined;
-  const named =
-    connection === 'keep-alive'
-      ? undefined
-      : connection
-          ?.toString()
-          .toLowerCase()
-          .split(/\s*,\s*/);
+  const named = connection === undefined || connection === 'keep-alive' ? undefined : new Set(namesIn(connection));
   const kept: HeaderMap = {};
   for (const name of Object.keys(headers)) {
     const value = headers[name];
     if (value === undefined || name === '__proto__' || name.startsWith(':')) continue;
-    if (HOP_BY_HOP.has(name) || named?.includes(name) || dropped?.test(name)) continue;
+    if (HOP_BY_HOP.has(name) || named?.has(name) || dropped?.test(name)) continue;
     kept[name] = value;
   }
   return kept;

@@ -1,46 +1,47 @@
 import { parseRelease, type Release } from '../api/release.ts';
 import { StatusError } from '../api/status.ts';
+import { ask } from './ask.ts';
 import { causeOf, type Endpoint } from './endpoint.ts';
+import { bufferResponse, type BufferedResponse } from './response.ts';
 import { send } from './send.ts';
 import { objectionTo, type Servers } from './servers.ts';
 import { TimeoutError } from './timing.ts';
 import type { Identity } from './upstream.ts';
 
-const HEADERS = { accept: 'application/json, */*', 'user-agent': 'kube-skew-proxy' };
-const LONGEST_ANSWER = 64 * 1024;
 const OWN: Identity = { credentials: 'own', headers: {} };
 const ANONYMOUS: Identity = { credentials: 'none', headers: {} };
+/** Shows the front-proxy certificate, and claims no rights with it. */
+const FRONT_PROXY: Identity = {
+  credentials: 'front-proxy',
+  headers: { 'x-remote-user': 'system:anonymous', 'x-remote-group': 'system:unauthenticated' },
+};
 
-export interface Answer {
-  readonly status: number;
-  readonly text: string;
-}
+type Answer = Pick<BufferedResponse, 'status' | 'body'>;
 
-/** A small GET of the proxy's own. Rejects with a TimeoutError if the whole answer takes longer than `timeout`. */
-export async function ask(servers: Servers, target: string, identity: Identity, timeout: number): Promise<Answer> {
+/** Rejects with a TimeoutError if the whole answer takes longer than `timeout`. */
+export async function askWithin(
+  servers: Servers,
+  target: string,
+  identity: Identity,
+  timeout: number,
+): Promise<Answer> {
   const deadline = new AbortController();
   const timer = setTimeout(() => deadline.abort(new TimeoutError(`no answer within ${timeout / 1000} s`)), timeout);
   try {
-    const { status, body } = await send(servers, {
-      method: 'GET',
-      target,
-      headers: HEADERS,
-      identity,
-      signal: deadline.signal,
-    });
-    let text = '';
-    for await (const chunk of body) if ((text += String(chunk)).length > LONGEST_ANSWER) break;
-    return { status, text };
+    const asker = { identity, signal: deadline.signal };
+    return await bufferResponse(await ask({ send: (request) => send(servers, request) }, asker, target));
+  } catch (error) {
+    throw deadline.signal.aborted ? deadline.signal.reason : error;
   } finally {
     clearTimeout(timer);
   }
 }
 
 /** Reads an answer from `/version`. */
-export function releaseIn({ status, text }: Answer): Release | undefined {
+export function releaseIn({ status, body }: Answer): Release | undefined {
   if (status !== 200) return undefined;
   try {
-    const { gitVersion, major, minor } = JSON.parse(text) as Record<string, unknown>;
+    const { gitVersion, major, minor } = JSON.parse(body.toString()) as Record<string, unknown>;
     // Some providers write the minor as "27+".
     return parseRelease(String(gitVersion)) ?? parseRelease(`${String(major)}.${parseInt(String(minor), 10)}`);
   } catch {
@@ -69,9 +70,9 @@ export interface Monitor {
 
 /**
  * Keeps an endpoint's `state` and `release` up to date, and calls `onAnswer` whenever the server has answered a probe.
- * A Kubernetes version, or a refusal, shows that it is alive. A probe that meets silence is repeated on a new connection: if that
- * works, the old connections were dead and are cut; if it is silent too, the server is stalled and everything is cut, so
- * that callers try again.
+ * A Kubernetes version, or a refusal, shows that it is alive. A probe that meets silence is repeated on a new
+ * connection: if that works, the old connections were dead and are cut; if it is silent too, the server is stalled and
+ * everything is cut, so that callers try again.
  */
 export function monitor(endpoint: Endpoint, all: Servers, needsOwn: boolean, onAnswer: () => void): Monitor {
   const { probeInterval, recheckInterval, timeout } = all.timing;
@@ -101,18 +102,29 @@ export function monitor(endpoint: Endpoint, all: Servers, needsOwn: boolean, onA
     const credential = own.current;
     if (!(credential instanceof Error)) {
       const objection = objectionTo(endpoint, target, credential);
-      if (objection && needsOwn) endpoint.markRefusal(objection.message);
+      if (objection && needsOwn) endpoint.markRefusal('own', objection.message);
       try {
-        const answer = await ask(servers, target, OWN, timeout);
+        const answer = await askWithin(servers, target, OWN, timeout);
         // 403 means that the server knows who asks. A proxy that has no credentials, and needs none, is not refused.
         const refused = answer.status === 401 && (needsOwn || Boolean(credential.authorization ?? credential.keyPair));
-        endpoint.markRefusal(refused ? "the server answers 401 to the proxy's own credentials" : undefined);
+        endpoint.markRefusal('own', refused ? "the server answers 401 to the proxy's own credentials" : undefined);
         if (answer.status !== 401 && answer.status !== 403) return answer;
       } catch (error) {
         if (rootOf(error) instanceof TimeoutError) throw error;
       }
     }
-    return ask(servers, target, ANONYMOUS, timeout);
+    return askWithin(servers, target, ANONYMOUS, timeout);
+  }
+
+  /** A server that does not trust the certificate answers 401 to every caller who comes with one. */
+  async function checkFrontProxy(timeout: number): Promise<void> {
+    const credential = all.credentials['front-proxy'].current;
+    if (credential instanceof Error) return;
+    const objection = objectionTo(endpoint, '/version', credential);
+    if (objection) return endpoint.markRefusal('front-proxy', objection.message);
+    const answer = await askWithin(servers, '/version', FRONT_PROXY, timeout).catch(() => undefined);
+    const cause = 'the server answers 401 to the front-proxy certificate: see its --requestheader-* flags';
+    if (answer) endpoint.markRefusal('front-proxy', answer.status === 401 ? cause : undefined);
   }
 
   async function examine(timeout: number): Promise<void> {
@@ -122,6 +134,7 @@ export function monitor(endpoint: Endpoint, all: Servers, needsOwn: boolean, onA
     onAnswer();
     const fault = faultIn(version, endpoint.url);
     if (fault !== undefined) return endpoint.mark('down', fault);
+    await checkFrontProxy(timeout);
     // Readiness only serves to choose between servers. A slow answer to it says that the server is unwell, not gone.
     const { status } =
       all.endpoints.length > 1 ? await get('/readyz', timeout).catch(() => ({ status: 504 })) : version;

@@ -7,7 +7,7 @@ import type { Pool as UndiciPool } from 'undici';
 
 import type { Handler, WireRequest } from './handler.ts';
 import { Multiplexer } from './multiplexer.ts';
-import { asAnchor, splitCertificates, type KeyPair } from './pem.ts';
+import type { KeyPair } from './pem.ts';
 import type { Timing } from './timing.ts';
 
 // The package's entry point also loads fetch, WebSocket, caches and mocks: 9 MiB and a tenth of a second.
@@ -40,8 +40,9 @@ export class Link {
     const { url, authorities, keyPair, timing } = options;
     this.#options = options;
     if (url.protocol === 'http:') return;
-    const ca = authorities && splitCertificates(authorities).map((certificate) => asAnchor(certificate, 'servers'));
-    this.#context = createSecureContext({ ca, cert: keyPair?.cert, key: keyPair?.key });
+    // Go trusts every certificate in a bundle, even an intermediate or the server's own. OpenSSL would want a root.
+    const trust = { ca: authorities, allowPartialTrustChain: true };
+    this.#context = createSecureContext({ ...trust, cert: keyPair?.cert, key: keyPair?.key });
     this.#multiplexer = new Multiplexer({
       origin: url.origin,
       dial: () => this.dial('watches'),

@@ -27,28 +27,6 @@ export function certificatesIn(pem: string, origin: string): string {
   }
 }
 
-/** OpenSSL's X509_CERT_AUX in DER: SEQUENCE { trust SEQUENCE { id-kp-serverAuth or id-kp-clientAuth } }. */
-const TRUSTED_FOR = {
-  servers: Buffer.from('300c300a06082b06010505070301', 'hex'),
-  clients: Buffer.from('300c300a06082b06010505070302', 'hex'),
-};
-
-/** Each certificate in the result of `certificatesIn`. */
-export function splitCertificates(certificates: string): X509Certificate[] {
-  return certificates.split(/(?=-----BEGIN)/).map((block) => new X509Certificate(block));
-}
-
-/**
- * A certificate as Node's `ca` option should have it. Go trusts every certificate in a bundle, an intermediate too.
- * OpenSSL goes on to a self-signed root unless the certificate is marked as trusted.
- */
-export function asAnchor(certificate: X509Certificate, peers: keyof typeof TRUSTED_FOR): string {
-  const lines = Buffer.concat([certificate.raw, TRUSTED_FOR[peers]])
-    .toString('base64')
-    .replace(/.{1,64}/g, '$&\n');
-  return `-----BEGIN TRUSTED CERTIFICATE-----\n${lines}-----END TRUSTED CERTIFICATE-----\n`;
-}
-
 /** Throws unless the key is the certificate's. Both may be the same text, as in a kubelet's certificate file. */
 export function keyPairOf(certificates: string, key: string, origin: string): KeyPair {
   const cert = certificatesIn(certificates, origin);

@@ -39,6 +39,19 @@ test('a server that is down, from the start too, gives 503 and is used again as 
   await eventually('the server is known', () => upstream.healthy && upstream.release === 34);
 });
 
+test('a server that stays down for a new reason is logged again, once', async (t) => {
+  const mock = await startMock(t);
+  mock.stop();
+  const { logs, upstream } = await startFront(t, mock, { timing: OFTEN });
+  mock.health.status = 502;
+  await mock.restart();
+  await eventually('the cause changes', () => upstream.notReady?.includes('/version gave 502'));
+  mock.health.status = 200;
+  await eventually('it is ready', () => upstream.notReady === undefined);
+  const causes = logs.flatMap(({ level, cause }) => (level === 40 ? cause : []));
+  t.regex(causes.join(), /^connect ECONNREFUSED [^,]*,\/version gave 502$/);
+});
+
 test('a write that no server had moves to the next one, with its whole body', async (t) => {
   const [dead, live] = [await startMock(t), await startMock(t)];
   for (const size of [10, 500_000]) {
