@@ -6,9 +6,11 @@ import { join } from 'node:path';
 import { AUDIT_POLICY } from './audit.ts';
 import { CURRENT_VERSION, ETCD, findBinary, minorOf } from './binaries.ts';
 import { createAuthority, issueCertificate } from './certificates.ts';
+import { Client } from './client.ts';
 import { Cluster } from './cluster.ts';
 import type { ClusterRecord, User } from './cluster.ts';
 import { writeKubeconfig } from './kubeconfig.ts';
+import type { Endpoint } from './kubeconfig.ts';
 import { freePort } from './ports.ts';
 import { scratchDirectory, startProcess } from './process.ts';
 import type { RunningProcess, ScratchDirectory } from './process.ts';
@@ -28,6 +30,7 @@ export class ControlPlane extends Cluster {
   readonly #scratch: ScratchDirectory;
   readonly #etcd: RunningProcess;
   readonly #flags: (version: string) => string[];
+  readonly #peers: RunningProcess[] = [];
   #server: RunningProcess | undefined;
 
   constructor(scratch: ScratchDirectory, etcd: RunningProcess, flags: (version: string) => string[]) {
@@ -45,11 +48,18 @@ export class ControlPlane extends Cluster {
   /** Starts kube-apiserver, always on the same port and data, and waits until it is ready. A later `version` upgrades. */
   async startServer(version: string = this.version): Promise<void> {
     this.#server = startProcess(await findBinary(`kube-apiserver ${version}`), this.#flags(version));
-    const checks = [minorOf(version) < 16 ? '/healthz' : '/readyz', '/api/v1/namespaces/default'];
-    await this.#server.until('kube-apiserver is ready', async () => {
-      for (const path of checks) if ((await this.admin.get(path)).status !== 200) return false;
-      return true;
-    });
+    await untilReady(this.#server, this.admin, version);
+  }
+
+  /** Starts one more kube-apiserver on the same etcd, as during an upgrade. Needs `audit: false`. */
+  async startPeer(version: string): Promise<Endpoint> {
+    const port = await freePort();
+    const flags = [...this.#flags(version), `--secure-port=${port}`];
+    const server = startProcess(await findBinary(`kube-apiserver ${version}`), flags);
+    this.#peers.push(server);
+    const endpoint = { url: `https://127.0.0.1:${port}`, ca: this.ca };
+    await untilReady(server, new Client(endpoint, this.adminUser), version);
+    return endpoint;
   }
 
   /** Stops kube-apiserver alone, by default as a crash would. */
@@ -60,9 +70,17 @@ export class ControlPlane extends Cluster {
 
   /** Stops everything and removes its files. */
   async stop(): Promise<void> {
-    await Promise.all([this.stopServer(), this.#etcd.stop()]);
+    await Promise.all([this.stopServer(), ...this.#peers.map((peer) => peer.stop()), this.#etcd.stop()]);
     this.#scratch.remove();
   }
+}
+
+async function untilReady(server: RunningProcess, admin: Client, version: string): Promise<void> {
+  const checks = [minorOf(version) < 16 ? '/healthz' : '/readyz', '/api/v1/namespaces/default'];
+  await server.until('kube-apiserver is ready', async () => {
+    for (const path of checks) if ((await admin.get(path)).status !== 200) return false;
+    return true;
+  });
 }
 
 export async function startControlPlane(options: ControlPlaneOptions = {}): Promise<ControlPlane> {
