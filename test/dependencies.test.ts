@@ -1,0 +1,11 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import test from 'ava';
+
+test('a package whose inner files are imported is pinned, since any release may move them', (t) => {
+  const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
+  const files = readdirSync('src', { recursive: true, encoding: 'utf8' }).filter((file) => file.endsWith('.ts'));
+  const source = files.map((file) => readFileSync(`src/${file}`, 'utf8')).join('');
+  const reachedInto = Object.keys(dependencies).filter((name) => new RegExp(`'${name}/(?:lib|dist)/`).test(source));
+  t.true(reachedInto.includes('undici'));
+  for (const name of reachedInto) t.regex(dependencies[name], /^\d+\.\d+\.\d+$/, name);
+});
