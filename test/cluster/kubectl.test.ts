@@ -6,9 +6,9 @@ import { createRolledOutDeployment, newerTemplate } from '../support/cluster-wor
 import { sharedCluster, testNeeding } from '../support/cluster.ts';
 import { createEchoPod } from '../support/kubelet-streams.ts';
 import { startProxy } from '../support/proxy.ts';
-import { lazily } from '../support/wait.ts';
+import { eventually, lazily } from '../support/wait.ts';
 
-const test = await testNeeding('kubectl 1.15', 'kubectl 1.34');
+const test = await testNeeding('kubectl 1.9', 'kubectl 1.15', 'kubectl 1.34');
 
 const proxyOnce = lazily(async () => startProxy(await sharedCluster()));
 
@@ -101,4 +101,52 @@ test.serial('kubectl 1.15 undoes a rollout and erases nothing', async (t) => {
   t.is(direct.stored.containers[0].startupProbe, undefined);
   t.is(direct.stored.topologySpreadConstraints, undefined);
   t.deepEqual(proxied.stored, proxied.wanted);
+});
+
+/** Creates a workload with newer fields, and gives a function that reads its spec. */
+async function createWorkload({ cluster, namespace }, kind: 'deployments' | 'replicationcontrollers') {
+  const collection = `${kind === 'deployments' ? '/apis/apps/v1' : '/api/v1'}/namespaces/${namespace}/${kind}`;
+  const selector = kind === 'deployments' ? { matchLabels: { app: 'web' } } : { app: 'web' };
+  const spec = { selector, template: newerTemplate('app:1') };
+  const created = await cluster.admin.create(collection, { metadata: { name: 'web' }, spec });
+  return { created, read: () => cluster.admin.read(`${collection}/web`) };
+}
+
+test.serial('kubectl 1.9 scales with a typed PUT, which erases nothing, and its replace still deletes', async (t) => {
+  const direct = await setUp('1.9', 'direct');
+  const lost = await createWorkload(direct, 'replicationcontrollers');
+  // Directly, kubectl 1.9 cannot parse managedFields.
+  const path = `/api/v1/namespaces/${direct.namespace}/replicationcontrollers/web`;
+  await direct.cluster.admin.patch(path, { metadata: { managedFields: [{}] } });
+  await direct.run(['scale', 'rc/web', '--replicas=3']);
+  t.is((await lost.read()).spec.template.spec.containers[0].startupProbe, undefined);
+
+  const proxied = await setUp('1.9');
+  const { created, read } = await createWorkload(proxied, 'deployments');
+  await proxied.run(['scale', 'deployment/web', '--replicas=3']);
+  t.deepEqual((await read()).spec, { ...created.spec, replicas: 3 });
+
+  const { template } = created.spec;
+  delete template.spec.containers[0].startupProbe;
+  delete template.spec.topologySpreadConstraints;
+  template.spec.securityContext = {};
+  await proxied.run(['replace', '--validate=false', '--filename=-'], deploymentWith(template));
+  t.deepEqual((await read()).spec.template, template);
+});
+
+test.serial("kubectl 1.15's rolling-update erases nothing from the controller that it updates", async (t) => {
+  async function begin(route: 'direct' | 'proxy') {
+    const context = await setUp('1.15', route);
+    const { read } = await createWorkload(context, 'replicationcontrollers');
+    // With no controller-manager it never finishes.
+    const update = await context.start(['rolling-update', 'web', '--image=app:2']);
+    const { spec } = await eventually('it is annotated', async () => {
+      const stored = await read();
+      return stored.metadata.annotations !== undefined && stored;
+    });
+    await update.stop();
+    return spec.template.spec.containers[0].startupProbe;
+  }
+  t.is(await begin('direct'), undefined);
+  t.like(await begin('proxy'), { tcpSocket: { port: 80 } });
 });
