@@ -80,6 +80,10 @@ export const SERVE = {
       help: 'The release of callers that no rule identifies.',
       otherwise: 'none, so they pass through',
     },
+    'client-binary': {
+      value: 'FILE',
+      help: "Like --assume-client-version, with the release read from the agent's own Go program at the start.",
+    },
     'serve-retired-apis': {
       help: 'Serve retired API versions to every client, whatever its release, so that current tools can use old manifests.',
     },

@@ -1,7 +1,6 @@
 import { isIP } from 'node:net';
 import { delimiter, resolve } from 'node:path';
 
-import { parseRelease, type Release } from '../api/release.ts';
 import { messageOf } from '../api/status.ts';
 import {
   isLoopback,
@@ -12,12 +11,13 @@ import {
 } from '../server/address.ts';
 import { IDENTITY_MODES, type IdentityMode } from '../server/identity/identify.ts';
 import type { CertificateFiles } from '../server/tls/serving-certificate.ts';
+import { readAssumedClientFlags, type AssumedClientFlags } from './assumed-client.ts';
 import type { ServeFlag } from './commands.ts';
 import type { CommandLine, Environment } from './flags.ts';
 import { defaultKubeconfig, defaultStateDirectory, isSameFile } from './locations.ts';
 
 /** The flags of `serve`, checked against each other. Times are in milliseconds. */
-export interface Options {
+export interface Options extends AssumedClientFlags {
   /** None for the in-cluster configuration. */
   readonly kubeconfig: string | undefined;
   readonly upstreams: string[];
@@ -35,7 +35,6 @@ export interface Options {
   readonly frontProxy: { readonly certFile: string; readonly keyFile: string } | undefined;
   readonly trustLoopback: boolean;
   readonly config: string | undefined;
-  readonly assumedRelease: Release | undefined;
   readonly retiredApis: boolean;
   readonly observe: boolean;
   readonly receiveTimeout: number;
@@ -68,7 +67,7 @@ export function readOptions(line: Line, environment: Environment): Options {
     frontProxy: pairOf(line, 'proxy-client-cert-file', 'proxy-client-key-file'),
     trustLoopback: line.isOn('trust-loopback'),
     config: line.text('config'),
-    assumedRelease: line.parsed('assume-client-version', parseVersion),
+    ...readAssumedClientFlags(line),
     retiredApis: line.isOn('serve-retired-apis'),
     observe: line.isOn('observe'),
     receiveTimeout: line.parsed('receive-timeout', (text) => parseSeconds(text, 1)) ?? 0,
@@ -183,12 +182,6 @@ function parseServer(text: string): string {
 function parseHostName(text: string): string {
   if (isIP(text) !== 0 || /^[a-z\d]([a-z\d.-]*[a-z\d])?$/i.test(text)) return text;
   throw new Error(`${JSON.stringify(text)} is neither a DNS name nor an IP address`);
-}
-
-function parseVersion(text: string): Release {
-  const release = parseRelease(text);
-  if (release === undefined) throw new Error(`${JSON.stringify(text)} is not a Kubernetes release such as 1.15`);
-  return release;
 }
 
 function parseSeconds(text: string, least: number): number {

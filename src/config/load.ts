@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 
 import type { Release } from '../api/release.ts';
-import { createClientDirectory } from '../client/directory.ts';
+import { type ClientRule, createClientDirectory } from '../client/directory.ts';
 import type { Source } from '../reload/reloader.ts';
 import type { Settings } from '../skew/settings.ts';
 import type { Configuration } from './configuration.ts';
@@ -9,6 +9,13 @@ import { formatProblem } from './input-error.ts';
 
 export interface LoadedSettings extends Settings {
   readonly configuration: Configuration;
+}
+
+/** What the command line says of clients, besides their release. */
+export interface ClientDefaults {
+  readonly retiredApis?: boolean;
+  /** These come after the file's rules. */
+  readonly lastRules?: readonly ClientRule[];
 }
 
 const NO_CONFIGURATION: Configuration = {
@@ -28,7 +35,7 @@ export async function loadSettings(
   file: string | undefined,
   assumedRelease: Release | undefined,
   previous?: Configuration,
-  retiredApis = false,
+  { retiredApis, lastRules = [] }: ClientDefaults = {},
 ): Promise<LoadedSettings> {
   // Most sidecars have no file, and should not pay for the YAML and validation libraries.
   const configuration =
@@ -36,7 +43,7 @@ export async function loadSettings(
       ? NO_CONFIGURATION
       : await (await import('./configuration.ts')).readConfiguration(file, previous);
   const { clientRules, annotations, registrationTaints, daemonSetNodeSelector } = configuration;
-  const clients = createClientDirectory(clientRules, assumedRelease, retiredApis);
+  const clients = createClientDirectory([...clientRules, ...lastRules], assumedRelease, retiredApis);
   return { clients, annotations, registrationTaints, daemonSetNodeSelector, configuration };
 }
 
@@ -45,13 +52,13 @@ export function settingsFrom(
   file: string | undefined,
   assumedRelease: Release | undefined,
   logger: Logger,
-  retiredApis = false,
+  defaults?: ClientDefaults,
 ): Source<LoadedSettings> {
   return {
     name: 'config',
     files: (loaded) => loaded?.configuration.files ?? (file === undefined ? [] : [file]),
     async load(previous) {
-      const settings = await loadSettings(file, assumedRelease, previous?.configuration, retiredApis);
+      const settings = await loadSettings(file, assumedRelease, previous?.configuration, defaults);
       for (const warning of settings.configuration.warnings) logger.warn(formatProblem(warning));
       return settings;
     },

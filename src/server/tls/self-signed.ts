@@ -1,11 +1,9 @@
-import { execFile } from 'node:child_process';
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
-import { extname, join } from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { promisify } from 'node:util';
+import { join } from 'node:path';
 
 import type { Source } from '../../reload/reloader.ts';
+import { runScript } from '../child-script.ts';
 import type { StateDirectory } from '../state-directory.ts';
 import type { Issued, Order } from './issuer.ts';
 import type { ServingCertificate } from './serving-certificate.ts';
@@ -85,12 +83,5 @@ function certificateIn(bundle: string): X509Certificate | undefined {
 }
 
 async function issue(order: Order): Promise<Issued> {
-  const extension = extname(import.meta.url);
-  const script = fileURLToPath(new URL(`./issuer${extension}`, import.meta.url));
-  // Run from source, the child needs the same TypeScript loader as this process.
-  const loader = extension === '.ts' ? process.execArgv : [];
-  const running = promisify(execFile)(process.execPath, [...loader, script], { timeout: 60_000 });
-  // If the child dies before it reads, its exit status tells more than the broken pipe.
-  running.child.stdin?.on('error', () => {}).end(JSON.stringify(order));
-  return JSON.parse((await running).stdout) as Issued;
+  return (await runScript('issuer', import.meta.url, order, 60_000)) as Issued;
 }

@@ -1,0 +1,56 @@
+/** `--assume-client-version` and `--client-binary`: what is taken for granted of callers that no rule identifies. */
+import type { Logger } from 'pino';
+
+import { formatRelease, parseRelease, type Release } from '../api/release.ts';
+import type { ClientRule } from '../client/directory.ts';
+import type { ClientBinary } from '../program/client-binary.ts';
+import type { CommandLine } from './flags.ts';
+
+/** At most one of the two is set. */
+export interface AssumedClientFlags {
+  readonly assumedRelease: Release | undefined;
+  readonly clientBinary: string | undefined;
+}
+
+export interface AssumedClient {
+  readonly release: Release | undefined;
+  /** These come after the user's own rules. */
+  readonly rules: readonly ClientRule[];
+}
+
+export function readAssumedClientFlags(
+  line: CommandLine<'assume-client-version' | 'client-binary'>,
+): AssumedClientFlags {
+  const clientBinary = line.text('client-binary');
+  if (clientBinary !== undefined && line.text('assume-client-version') !== undefined) {
+    line.problem('--client-binary and --assume-client-version both give the release: set only one');
+  }
+  return { assumedRelease: line.parsed('assume-client-version', parseVersion), clientBinary };
+}
+
+/** Reads `--client-binary` if it is set. Throws if that gives no release: to serve on would leave the agent unprotected. */
+export async function assumeClient(flags: AssumedClientFlags, logger: Logger): Promise<AssumedClient> {
+  const { assumedRelease, clientBinary: file } = flags;
+  if (file === undefined) return { release: assumedRelease, rules: [] };
+  const binary = await (await import('../program/client-binary.ts')).readClientBinary(file);
+  if (binary.release === undefined) throw new Error(`--client-binary ${file}: ${binary.cause}`);
+  return assumeProgram(file, binary, logger);
+}
+
+export function assumeProgram(
+  file: string,
+  { release, doubt, tool }: Extract<ClientBinary, { release: Release }>,
+  logger: Logger,
+): AssumedClient {
+  const fields = { file, release: formatRelease(release), doubt };
+  if (doubt === undefined) logger.info(fields, "read the client's release from its program");
+  else logger.warn(fields, "the client's program leaves its release in doubt: --assume-client-version overrides it");
+  // `helm upgrade --force` sends the chart's own document, as `kubectl replace` does.
+  return { release, rules: tool === 'helm' ? [{ name: 'helm', untypedPut: true }] : [] };
+}
+
+function parseVersion(text: string): Release {
+  const release = parseRelease(text);
+  if (release === undefined) throw new Error(`${JSON.stringify(text)} is not a Kubernetes release such as 1.15`);
+  return release;
+}
