@@ -101,8 +101,13 @@ export function pathOf(ref: ResourceRef): string {
   const root = group === '' ? ['api', version] : ['apis', group, version];
   const scope = namespace === undefined ? [] : ['namespaces', namespace];
   return [...root, ...scope, resource, name, subresource]
-    .map((part) => (part === undefined ? '' : `/${encodeURIComponent(part).replaceAll('%3A', ':')}`))
+    .map((part) => (part === undefined ? '' : `/${escapeSegment(part)}`))
     .join('');
+}
+
+/** A name from protobuf can hold bytes that are not UTF-8. They become U+FFFD, as in the server's own JSON. */
+function escapeSegment(text: string): string {
+  return encodeURIComponent(text.replace(/\p{Surrogate}/gu, '\uFFFD')).replaceAll('%3A', ':');
 }
 
 /** Whether the body at this ref is the whole object, as at `pods/x/status` and not at a scale. */

@@ -3,15 +3,12 @@ import { type Document, isScalar, LineCounter, visit, type YAMLError } from 'yam
 import type { Json } from '../api/json.ts';
 import { InputError, type Problem } from './input-error.ts';
 import { displayName, readText } from './text.ts';
-import { documentsIn, LimitError } from './yaml-stream.ts';
+import { documentsIn, LimitError, MAX_PROBLEMS } from './yaml-stream.ts';
 import { type Fault, inspect, offsetAt, type Position, REPEATED_KEY } from './yaml-tree.ts';
 
 /** A serving proxy reads its files again whenever they change, and has little memory to spare for that. */
 const SERVING_LIMITS = { bytes: 16 * 1024 * 1024, tokens: 250_000 };
 const OFFLINE_LIMITS = { bytes: 256 * 1024 * 1024, tokens: 5_000_000 };
-
-/** Nobody reads further than this, and finding the cause of each takes a pass over the text. */
-const MAX_PROBLEMS = 100;
 
 const NO_BREAK_SPACE = 'this line has a no-break space; replace it with a plain one';
 
@@ -85,15 +82,12 @@ function sourceOf(value: Json, root: Position, problemAt: (offset: number, cause
   return { value, problem: (location, cause) => problemAt(offsetAt(root, location), cause) };
 }
 
-/** Returns a function from an offset to its line. Most files have no problem, so the lines are found on first use. */
+/** Returns a function from an offset to its line. Most files have no problem, so lines are found only when asked for. */
 function lineFinder(text: string): (offset: number) => number {
-  let lines: LineCounter | undefined;
+  const lines = new LineCounter();
+  let next = 0;
   return (offset) => {
-    if (lines === undefined) {
-      lines = new LineCounter();
-      lines.addNewLine(0);
-      for (let end = text.indexOf('\n'); end >= 0; end = text.indexOf('\n', end + 1)) lines.addNewLine(end + 1);
-    }
+    for (; next <= offset; next = text.indexOf('\n', next) + 1 || Infinity) lines.addNewLine(next);
     return lines.linePos(offset).line;
   };
 }

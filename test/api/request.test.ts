@@ -27,3 +27,7 @@ for (const [line, expected] of cases) {
     t.is(request && `${request.verb} ${pathOf(request)}`, expected);
   });
 }
+
+test('a name that is not UTF-8 still has a path', (t) => {
+  t.is(pathOf({ group: '', version: 'v1', resource: 'nodes', name: 'a\udc80' }), '/api/v1/nodes/a%EF%BF%BD');
+});

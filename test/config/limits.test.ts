@@ -29,3 +29,10 @@ test('a serving proxy limits the size of a file and of each document', async (t)
   await t.throwsAsync(read(half + half), refusal(/more than 250000 YAML tokens; split it with ---/));
   t.is((await read(`${half}---\n${half}`)).length, 2);
 });
+
+test('a flood of mistakes is refused with the first of them', async (t) => {
+  await t.throwsAsync(read(`a: 1\n${']'.repeat(1e6)}`), refusal(/:2: not valid YAML/));
+  await t.throwsAsync(read(']'.repeat(1000)), refusal(/:1: not valid YAML/));
+  const { problems } = await t.throwsAsync(read(`a: "${'\\q\n '.repeat(100_000)}"`), refusal(/:1: unknown escape/));
+  t.is(problems.length, 100);
+});

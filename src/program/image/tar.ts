@@ -49,6 +49,8 @@ export async function* tarEntries(chunks: Chunks): AsyncIterable<TarEntry> {
   try {
     for await (const entry of explained(parser)) {
       const { name, type, linkname } = entry.header;
+      // A directory has no content, whatever size it states. The library would wait for that content for ever.
+      if (type === 'directory') entry.header.size = 0;
       const content = resumable(explained(entry as AsyncIterable<Buffer>));
       yield { path: absolute(name), type: type ?? 'file', linkTarget: linkname ?? '', content };
       await drain(content);

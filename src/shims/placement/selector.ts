@@ -14,7 +14,10 @@ interface Requirement {
 
 /** Reads a selector as `kubectl --selector` takes it: `a=b`, `a!=b`, `a`, `!a`, `a in (b,c)`, `a notin (b)`, `a>1`. */
 export function parseLabelSelector(text: string): LabelSelector {
-  return text.trim() === '' ? [] : text.split(/,(?![^(]*\))/).map((term) => parseRequirement(term.trim()));
+  if (text.trim() === '') return [];
+  // A term ends at a comma that is not between parentheses.
+  const terms = text.matchAll(/(?:^|,)([^,(]*(?:\([^)]*[^,]*)?)/g);
+  return Array.from(terms, ([, term = '']) => parseRequirement(term.trim()));
 }
 
 export function selects(selector: LabelSelector, labels: JsonObject | undefined): boolean {
