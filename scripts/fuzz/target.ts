@@ -1,0 +1,11 @@
+import type { Random } from './random.ts';
+
+export interface Case {
+  /** Saved to a file if the case fails. */
+  readonly input: Buffer;
+  /** May return, or throw a refusal: a StatusError other than a 500, an InputError or an UnreadableError. All else is a fault. */
+  run(): unknown;
+}
+
+/** Makes one case, with no choice that does not come from `random`. */
+export type Target = (random: Random) => Case | Promise<Case>;

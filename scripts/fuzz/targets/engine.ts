@@ -1,0 +1,38 @@
+/** All that is done with a body once it has been parsed: restore, the shims, conversion, and the patch that results. */
+import { parseRequestInfo } from '../../../src/api/request.ts';
+import { loadSettings } from '../../../src/config/load.ts';
+import { createMergePatch } from '../../../src/merge/merge-patch.ts';
+import { amendPatch } from '../../../src/merge/patch.ts';
+import { conversionOf } from '../../../src/shims/retired/convert.ts';
+import { planFor, servedTypeOf } from '../../../src/skew/plan.ts';
+import { ResponseTransformer } from '../../../src/skew/read.ts';
+import { shimsFor } from '../../../src/skew/settings.ts';
+import { decodeWrite } from '../../../src/skew/write-body.ts';
+import { resolveWrite } from '../../../src/skew/write.ts';
+import type { Target } from '../target.ts';
+import { SERVER_RELEASE, writeOf } from '../writes.ts';
+
+const settings = await loadSettings(undefined, undefined);
+const shims = shimsFor(settings, { enabled: false, selectorFor: () => ({}), conflict() {} });
+
+export const engine: Target = (random) => {
+  const write = writeOf(random);
+  const { method, retired, release } = write;
+  function run(): void {
+    const request = parseRequestInfo(method, write.path);
+    if (request === undefined) return;
+    const client = settings.clients.identify(write.userAgent, undefined);
+    const conversion = retired?.successor
+      ? conversionOf(retired, retired.successor, request, release, SERVER_RELEASE)
+      : undefined;
+    const plan = planFor({ request, client, serverRelease: SERVER_RELEASE, conversion }, shims);
+    const body = decodeWrite(plan, write);
+    if (body === undefined) return;
+    const stored = method === 'POST' ? undefined : write.stored;
+    const { intended, direct } = resolveWrite(plan, body, stored, 0);
+    if (body.is === 'patch' && direct) amendPatch(body.patch, direct, intended, servedTypeOf(plan), stored);
+    else if (stored) createMergePatch(stored, intended, servedTypeOf(plan));
+    new ResponseTransformer(plan).document(intended);
+  }
+  return { input: write.bytes, run };
+};
