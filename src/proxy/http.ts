@@ -8,7 +8,7 @@ import type { Logger } from 'pino';
 import { StatusError } from '../api/status.ts';
 import type { RawBody } from '../skew/write-body.ts';
 import { refuse } from '../upstream/refusal.ts';
-import type { Identity, Upstream, UpstreamRequest, UpstreamResponse } from '../upstream/upstream.ts';
+import type { Identity, Transport, UpstreamRequest, UpstreamResponse } from '../upstream/upstream.ts';
 import type { Budget } from './budget.ts';
 import { identityKey, type Reply, type RequestContext } from './context.ts';
 
@@ -17,7 +17,7 @@ const MAX_BODY_BYTES = 3 * 1024 * 1024;
 
 /** What all requests share. */
 export interface Resources {
-  readonly upstream: Upstream;
+  readonly upstream: Transport;
   readonly bodies: Budget;
   readonly lists: Budget;
   readonly logger: Logger;
@@ -58,9 +58,9 @@ export class HttpContext implements RequestContext {
     return (this.#signal = controller.signal);
   }
 
-  async readBody(): Promise<RawBody> {
+  async readBody(limit = MAX_BODY_BYTES): Promise<RawBody> {
     const charge = this.#resources.bodies.account((listener) => this.onClose(listener));
-    return { contentType: this.headers['content-type'], bytes: await gather(this.#incoming, charge) };
+    return { contentType: this.headers['content-type'], bytes: await gather(this.#incoming, limit, charge) };
   }
 
   hold(bytes: number): void {
@@ -120,7 +120,7 @@ export class HttpContext implements RequestContext {
 }
 
 /** A body that is too large, or finds no room, is put back. */
-function gather(request: IncomingMessage, charge: (bytes: number) => void): Promise<Buffer> {
+function gather(request: IncomingMessage, limit: number, charge: (bytes: number) => void): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     const declared = Number(request.headers['content-length'] ?? 0);
@@ -129,8 +129,8 @@ function gather(request: IncomingMessage, charge: (bytes: number) => void): Prom
       try {
         for (let chunk: Buffer | null; (chunk = request.read() as Buffer | null) !== null;) {
           chunks.push(chunk);
-          if (Math.max(declared, (size += chunk.length)) > MAX_BODY_BYTES) {
-            throw new StatusError(413, `the request body is over the limit of ${MAX_BODY_BYTES} bytes`);
+          if (Math.max(declared, (size += chunk.length)) > limit) {
+            throw new StatusError(413, `the request body is over the limit of ${limit} bytes`);
           }
           charge(chunk.length);
         }

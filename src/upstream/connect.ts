@@ -15,7 +15,7 @@ import { refuseOnSocket } from './refusal.ts';
 import { send } from './send.ts';
 import { noCredentials, type Servers } from './servers.ts';
 import { DEFAULT_TIMING, TimeoutError, type Timing } from './timing.ts';
-import type { Identity, Upstream } from './upstream.ts';
+import type { Identity, Transport, Upstream } from './upstream.ts';
 
 export interface UpstreamOptions {
   readonly access: Access;
@@ -50,6 +50,21 @@ async function releaseAs(servers: Servers, identity: Identity): Promise<Release>
   const message = `cannot learn the API server's release: /version gave ${status === 200 ? 'no Kubernetes version' : status}`;
   if (status === 401 || status === 403) throw new StatusError(status, message);
   throw new StatusError(status === 429 ? 429 : 502, message, { retryAfter: 1 });
+}
+
+export function transportTo(servers: Servers): Transport {
+  return {
+    send: (request) => send(servers, request),
+    forward: (request, response, identity, fail) => forward(servers, request, response, identity, fail),
+    tunnel(request, socket, head, identity) {
+      socket.on('error', () => socket.destroy());
+      if (head.length > 0) socket.unshift(head);
+      // Most agents never open a tunnel, and need not pay for http-proxy.
+      import('./tunnel.ts')
+        .then(({ tunnel }) => tunnel(servers, request, socket, identity))
+        .catch((error: unknown) => refuseOnSocket(socket, StatusError.from(error)));
+    },
+  };
 }
 
 /**
@@ -99,16 +114,7 @@ export async function connectUpstream(options: UpstreamOptions): Promise<Upstrea
   ]);
 
   return {
-    send: (request) => send(servers, request),
-    forward: (request, response, identity, fail) => forward(servers, request, response, identity, fail),
-    tunnel(request, socket, head, identity) {
-      socket.on('error', () => socket.destroy());
-      if (head.length > 0) socket.unshift(head);
-      // Most agents never open a tunnel, and need not pay for http-proxy.
-      import('./tunnel.ts')
-        .then(({ tunnel }) => tunnel(servers, request, socket, identity))
-        .catch((error: unknown) => refuseOnSocket(socket, StatusError.from(error)));
-    },
+    ...transportTo(servers),
     get release() {
       return release;
     },

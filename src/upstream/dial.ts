@@ -15,9 +15,11 @@ import { TimeoutError } from './timing.ts';
 /** The kernel then finds a dead peer on a quiet tunnel, where no probe of the proxy's can go. */
 const KEEP_ALIVE_MS = 15_000;
 
-/** An API server, and the way to it. */
+/** An API server or a webhook, and the way to it. */
 export interface Route {
   readonly url: URL;
+  /** What is at `url`, for messages. */
+  readonly role: 'API server' | 'webhook';
   /** What its certificate must name. */
   readonly tlsName: string;
   readonly verify: boolean;
@@ -41,10 +43,11 @@ function portOf(url: URL): number {
 }
 
 /** Throws, naming the cause, if the server or the cluster's `proxy-url` is not one that can be dialled. */
-export function routeTo(server: string, cluster: KubeconfigCluster): Route {
-  const url = parseUrl(server, 'the API server');
+export function routeTo(server: string, cluster: KubeconfigCluster, role: Route['role'] = 'API server'): Route {
+  const url = parseUrl(server, `the ${role}`);
   return {
     url,
+    role,
     tlsName: cluster['tls-server-name'] || hostOf(url),
     verify: cluster['insecure-skip-tls-verify'] !== true,
     proxy: cluster['proxy-url'] ? parseUrl(cluster['proxy-url'], 'proxy-url') : undefined,

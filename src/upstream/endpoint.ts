@@ -24,6 +24,7 @@ export function causeOf(error: NodeJS.ErrnoException): string {
 /** One API server: what is known of it, and every connection to it. */
 export class Endpoint {
   readonly url: URL;
+  readonly role: Route['role'];
   /** Without a slash at the end. */
   readonly basePath: string;
   state: State = 'down';
@@ -34,7 +35,7 @@ export class Endpoint {
   onDoubt: (when: 'now' | 'soon') => void = () => {};
 
   readonly #route: Route;
-  readonly #access: Access;
+  readonly #access: Pick<Access, 'authorities'>;
   readonly #timing: Timing;
   readonly #logger: Logger;
   readonly #links = new Map<Identity['credentials'], Link>();
@@ -45,8 +46,9 @@ export class Endpoint {
   #causes = new LogOnce();
   #closed = false;
 
-  constructor(route: Route, access: Access, timing: Timing, logger: Logger) {
+  constructor(route: Route, access: Pick<Access, 'authorities'>, timing: Timing, logger: Logger) {
     this.url = route.url;
+    this.role = route.role;
     this.basePath = route.url.pathname.replace(/\/+$/, '');
     this.#route = route;
     this.#access = access;
@@ -88,8 +90,8 @@ export class Endpoint {
     if (state !== this.#reported) this.#causes = new LogOnce();
     if (!this.#causes.isDue(problem)) return;
     const server = this.url.origin;
-    if (state === 'up') this.#logger[this.#reported ? 'info' : 'debug']({ server }, 'the API server is up');
-    else this.#logger.warn({ server, cause: problem }, `the API server is ${state}`);
+    if (state === 'up') this.#logger[this.#reported ? 'info' : 'debug']({ server }, `the ${this.role} is up`);
+    else this.#logger.warn({ server, cause: problem }, `the ${this.role} is ${state}`);
     this.#reported = state;
   }
 

@@ -37,17 +37,20 @@ export function noCredentials(problem: Error): StatusError {
   });
 }
 
-/** For a request that reached no server. */
+/**
+ * For a request that reached no server. A webhook's caller gets no `Retry-After`: the API server would try until its
+ * timeout, where a refused connection lets `failurePolicy` decide at once.
+ */
 export function unreachable({ endpoints }: Servers, last: Error | undefined): StatusError {
   const causes = endpoints.map(({ url, problem }) => `${url.host}: ${problem || (last ? causeOf(last) : 'no answer')}`);
-  return new StatusError(
-    last instanceof TimeoutError ? 504 : 503,
-    `no API server can be reached (${causes.join('; ')})`,
-    {
-      retryAfter: RETRY_AFTER,
-      cause: last,
-    },
-  );
+  const code = last instanceof TimeoutError ? 504 : 503;
+  if (endpoints[0]?.role === 'webhook') {
+    return new StatusError(code, `the webhook cannot be reached (${causes.join('; ')})`, { cause: last });
+  }
+  return new StatusError(code, `no API server can be reached (${causes.join('; ')})`, {
+    retryAfter: RETRY_AFTER,
+    cause: last,
+  });
 }
 
 /**
@@ -60,7 +63,7 @@ export function unanswered(endpoint: Endpoint, error: NodeJS.ErrnoException, isR
   const outcome = isRead ? '' : '; the request may or may not have been carried out';
   return new StatusError(
     silent ? 504 : 502,
-    `the API server ${endpoint.url.host} ${what} (${causeOf(error)})${outcome}`,
+    `the ${endpoint.role} ${endpoint.url.host} ${what} (${causeOf(error)})${outcome}`,
     {
       ...(isRead && { retryAfter: RETRY_AFTER }),
       cause: error,

@@ -59,3 +59,6 @@ export interface Upstream {
   readonly notReady: string | undefined;
   close(): Promise<void>;
 }
+
+/** The part of an upstream that carries requests. */
+export type Transport = Pick<Upstream, 'send' | 'forward' | 'tunnel'>;
