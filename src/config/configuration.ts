@@ -14,7 +14,7 @@ import { partOf, readDocuments, type Source } from './documents.ts';
 import { annotationGroup, configuration } from './format.ts';
 import { InputError, type Problem } from './input-error.ts';
 import { checkReplacement } from './replacement.ts';
-import { clientWarnings, patternWarnings } from './warnings.ts';
+import { clientWarnings, taintWarnings } from './warnings.ts';
 
 export interface Configuration extends Omit<Settings, 'clients'> {
   readonly clientRules: readonly ClientRule[];
@@ -71,9 +71,7 @@ export async function readConfiguration(file: string, previous?: Configuration):
   if (documents.length === 0) warnings.push({ file, cause: 'is empty, so only the built-in rules apply' });
   warnings.push(
     ...clientWarnings(read.clientRules, clients),
-    ...entriesOf(documents, 'registrationTaints').flatMap((source, i) =>
-      patternWarnings(read.registrationTaints[i]?.nodeName, source, `registrationTaints[${i}]`, 'nodeName'),
-    ),
+    ...taintWarnings(read.registrationTaints, entriesOf(documents, 'registrationTaints')),
     ...(previous ? checkReplacement(file, documents, previous, read) : []),
   );
   return read;

@@ -170,6 +170,7 @@ function entriesOf(document: Located, section: Section): Located[] {
 function choices(documents: readonly Located[], section: Section): string {
   const known = documents
     .flatMap((document) => entriesOf(document, section))
-    .map(({ value }) => stringAt(value, 'name'));
+    .map(({ value }) => stringAt(value, 'name') ?? '')
+    .map((name) => (/^\S+$/.test(name) ? name : `"${name}"`));
   return known.length === 0 ? `no ${section} is defined` : `the ${section}s are ${[...new Set(known)].join(', ')}`;
 }

@@ -1,4 +1,6 @@
+import { type Json, valueAt } from '../api/json.ts';
 import type { ClientRule } from '../client/directory.ts';
+import type { RegistrationTaints } from '../shims/placement/policy.ts';
 import type { Source } from './documents.ts';
 import type { Problem } from './input-error.ts';
 import { covers, mayBeSlow } from './pattern.ts';
@@ -7,32 +9,67 @@ import { doubtAboutRelease } from './release.ts';
 /* What is valid in a configuration, but probably does not do what its author thinks. */
 
 const SELECTING_KEYS = new Set(['name', 'userAgent', 'user']);
+/** Left by YAML's `|` and `>`, or by pasting from a word processor. */
+const STRAY = /[\p{C}\u00a0\u2018-\u201f]/u;
+const STRAY_CAUSE = 'has a line break, a typographic quote or an invisible character, which is matched too';
 
 /** `sources[i]` is where `rules[i]` was written. */
 export function clientWarnings(rules: readonly ClientRule[], sources: readonly Source[]): Problem[] {
   return rules.flatMap((rule, i) => {
     const source = sources[i]!;
-    const warnings = patternWarnings(rule.userAgent, source, rule.name, 'userAgent');
+    const written = (key: string): Json | undefined => valueAt(source.value, key);
+    const noVersion = isBlank(written('version')) ? 'is empty, so this rule gives no release' : undefined;
+    const warnings = keyWarnings(source, rule.name, {
+      userAgent: doubtAboutPattern(written('userAgent'), rule.userAgent, 'caller'),
+      user: doubtAboutUser(written('user')),
+      version: rule.release === undefined ? noVersion : doubtAboutRelease(rule.release),
+    });
 
     const shadow = rules.slice(0, i).find((earlier) => shadows(earlier, rule));
     if (shadow !== undefined) {
       const cause = `${rule.name} is never used, because ${shadow.name} matches the same callers first`;
       warnings.push(source.problem([], `${cause}; put the narrower rule first, or join the two`));
     }
-    const doubt = rule.release === undefined ? undefined : doubtAboutRelease(rule.release);
-    if (doubt !== undefined) warnings.push(source.problem(['version'], `${rule.name}.version: ${doubt}`));
     // Higher up, such a rule has a use: it exempts its callers from the rules below it.
-    if (i === rules.length - 1 && setsNothing(rule)) {
+    if (i === rules.length - 1 && warnings.length === 0 && setsNothing(rule)) {
       warnings.push(source.problem([], `${rule.name} has no effect; give it a version`));
     }
     return warnings;
   });
 }
 
-export function patternWarnings(pattern: RegExp | undefined, source: Source, name: string, key: string): Problem[] {
-  if (pattern === undefined || !mayBeSlow(pattern)) return [];
-  const cause = 'a lookaround, a backreference or a count above 16 needs backtracking, which a caller could make slow';
-  return [source.problem([key], `${name}.${key}: ${cause}`)];
+export function taintWarnings(rules: readonly RegistrationTaints[], sources: readonly Source[]): Problem[] {
+  return rules.flatMap(({ nodeName }, i) =>
+    keyWarnings(sources[i]!, `registrationTaints[${i}]`, {
+      nodeName: doubtAboutPattern(valueAt(sources[i]!.value, 'nodeName'), nodeName, 'node'),
+      selector: isBlank(valueAt(sources[i]!.value, 'selector')) ? 'is empty, so it matches every node' : undefined,
+    }),
+  );
+}
+
+function keyWarnings(source: Source, name: string, doubts: Record<string, string | undefined>): Problem[] {
+  return Object.entries(doubts).flatMap(([key, doubt]) =>
+    doubt === undefined ? [] : source.problem([key], `${name}.${key}: ${doubt}`),
+  );
+}
+
+/** What a template leaves where its variable was not set. */
+function isBlank(written: Json | undefined): boolean {
+  return written === null || written === '';
+}
+
+function doubtAboutPattern(written: Json | undefined, pattern: RegExp | undefined, what: string): string | undefined {
+  if (isBlank(written)) return `is empty, so it matches every ${what}`;
+  if (typeof written === 'string' && STRAY.test(written)) return STRAY_CAUSE;
+  if (pattern === undefined || !mayBeSlow(pattern)) return undefined;
+  return 'a lookaround, a backreference or a count above 16 needs backtracking, which a caller could make slow';
+}
+
+function doubtAboutUser(written: Json | undefined): string | undefined {
+  if (isBlank(written)) return 'is empty, so it matches every user';
+  if (typeof written !== 'string') return undefined;
+  if (STRAY.test(written)) return STRAY_CAUSE;
+  return written === written.trim() ? undefined : 'starts or ends with a space, which is matched too';
 }
 
 function setsNothing(rule: ClientRule): boolean {

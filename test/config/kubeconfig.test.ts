@@ -69,6 +69,8 @@ const FAULTS: [content: string, problem: RegExp][] = [
   ['', /kubeconfig: current-context is not set; no context is defined$/],
   [KUBECONFIG.replace('current-context: main', ''), /current-context is not set; the contexts are main$/],
   [KUBECONFIG.replace('context: main', 'context: mian'), /:4: there is no context "mian"; the contexts are main$/],
+  [KUBECONFIG.replace('name: main', 'name: "main "'), /no context "main"; the contexts are "main "$/],
+  [KUBECONFIG.replace('Q0E=', '$&\n      insecure-skip-tls-verify: true'), /:13: .* would ignore the certificate auth/],
   [KUBECONFIG.replace('cluster: c, user: u', 'cluster: x, user: y'), /:7: .* cluster "x".*\n.*:7: .* user "y"/],
   [KUBECONFIG.replace(/ +server:.*\n/, ''), /:10: cluster\.server: is missing$/],
   [KUBECONFIG.replace('https://', `ftp://u:${SECRET}@`), /:11: cluster\.server: must be a URL/],
