@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { messageOf } from '../api/status.ts';
 import { printable } from '../config/input-error.ts';
+import { standardError } from '../log/standard-error.ts';
 import { CHECK_CONFIG, COMMANDS, EXPLAIN, INSPECT, REPORT, SERVE, type CommandName } from './commands.ts';
 import { CommandLine, UsageError, type Command } from './flags.ts';
 import { helpFor, version } from './help.ts';
@@ -63,5 +64,7 @@ try {
 } catch (error) {
   const lines = messageOf(error).split('\n').map(printable);
   if (error instanceof UsageError) lines.push('See kube-skew-proxy --help.');
-  process.stderr.write(`${lines.join('\n')}\n`, () => process.exit(error instanceof UsageError ? 2 : 1));
+  // Through the log's destination, so that this follows what was logged, and a full pipe cannot hold up the exit.
+  for (const line of lines) standardError().write(`${line}\n`);
+  process.exit(error instanceof UsageError ? 2 : 1);
 }

@@ -55,6 +55,13 @@ test('with a full pipe that nobody reads, it serves on and ends on SIGTERM', asy
   t.is(await child.stop('SIGTERM'), 0);
 });
 
+test('with a full pipe, a start that fails still ends', async (t) => {
+  const command = ['-c', TO_LOG, 'sh', process.execPath, ...programArguments(), '--kubeconfig=/no/such/file'];
+  const flags = ['--listen=http://127.0.0.1:0', '--admin-listen=127.0.0.1:0'];
+  const child = stopAtEnd(startProcess('sh', [...command, ...flags], { env: { ...process.env, LOG: fullPipe(t) } }));
+  t.is(await child.exited, 1);
+});
+
 test('a reader that comes back gets the lines that waited, down to the last', async (t) => {
   const pipe = fullPipe(t);
   const { child, dropped } = await startLogging(t, TO_LOG, pipe);
