@@ -8,6 +8,7 @@ import { USE_BUILD_VARIABLE } from '../cluster/proxy-process.ts';
 import { chartOf } from './chart.ts';
 import { isMiss, tableRow, type Figure, type Measure } from './figure.ts';
 import { cpu } from './measures/cpu.ts';
+import { headers } from './measures/headers.ts';
 import { inspect } from './measures/inspect.ts';
 import { list } from './measures/list.ts';
 import { memory } from './measures/memory.ts';
@@ -20,7 +21,17 @@ import { start } from './measures/start.ts';
 import { watches } from './measures/watches.ts';
 
 // The lists come last, because they leave the server with a large heap.
-const USUAL: Record<string, Measure> = { start, cpu, rewrite, memory, restore: restoreTime, inspect, watches, list };
+const USUAL: Record<string, Measure> = {
+  start,
+  cpu,
+  rewrite,
+  memory,
+  restore: restoreTime,
+  inspect,
+  headers,
+  watches,
+  list,
+};
 const MEASURES = new Map(Object.entries({ ...USUAL, stall, races, soak }));
 
 const USAGE = `usage: npm run bench -- [--only NAME,...] [--rounds N] [--chart FILE.svg]
