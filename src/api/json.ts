@@ -22,6 +22,12 @@ export function isObject(value: Json | undefined): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof RawNumber);
 }
 
+/** Whether Go would call this a zero value: absent, null, false, 0, or an empty string, list or object. */
+export function isZero(value: Json | undefined): boolean {
+  if (Array.isArray(value)) return value.length === 0;
+  return isObject(value) ? Object.keys(value).length === 0 : !value;
+}
+
 /** Reads a key that came from outside. Plain indexing would find `constructor` and `__proto__` on every object. */
 export function own(object: JsonObject, key: string): Json | undefined {
   return Object.hasOwn(object, key) ? object[key] : undefined;

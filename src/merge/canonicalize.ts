@@ -1,8 +1,7 @@
-import { equal, isObject, type Json, type JsonObject, own, put, RawNumber } from '../api/json.ts';
-import { stringifyJson } from '../codec/json.ts';
+import { equal, isObject, isZero, type Json, type JsonObject, own, put, RawNumber } from '../api/json.ts';
 import type { ScalarName } from '../schema/types.ts';
 import { elementOf, isBuiltIn, type Knowledge, memberOf } from './knowledge.ts';
-import { fits, isZero } from './project.ts';
+import { fits } from './project.ts';
 import { entryOf, TABLES } from './tables.ts';
 
 const QUANTITY = /^([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?)(?:([KMGTPE])i|([numkMGTPE]))?$/;
@@ -28,7 +27,7 @@ export function canonicalize(value: Json, knowledge: Knowledge): Json {
   return result;
 }
 
-/** The appearance of one field of a struct. Nothing if it is unknown, or as good as absent. */
+/** The canonical form of one field of a struct. Nothing if it is unknown, or as good as absent. */
 export function canonicalField(struct: JsonObject, key: string, knowledge: Knowledge): Json | undefined {
   const value = own(struct, key);
   const member = memberOf(knowledge, key);
@@ -44,10 +43,6 @@ export function canonicalField(struct: JsonObject, key: string, knowledge: Knowl
 /** Whether the client changed the field `key` of a struct. */
 export function isEdited(stored: JsonObject, sent: JsonObject, key: string, knowledge: Knowledge): boolean {
   return !equal(canonicalField(stored, key, knowledge), canonicalField(sent, key, knowledge));
-}
-
-export function fingerprint(value: Json, knowledge: Knowledge): string {
-  return stringifyJson(canonicalize(value, knowledge));
 }
 
 function plainScalar(value: Json, name: ScalarName): Json {

@@ -1,8 +1,7 @@
 /** Principle 6 of restore: a value that the old library made up is no edit. */
 
-import { equal, isObject, type Json, type JsonObject, own, valueAt, withValue } from '../api/json.ts';
+import { equal, isObject, isZero, type Json, type JsonObject, own, valueAt, withValue } from '../api/json.ts';
 import { type Knowledge, memberOf } from './knowledge.ts';
-import { isZero } from './project.ts';
 import { entryOf, type ClientDefault, TABLES, typeName } from './tables.ts';
 
 /** From 1.6 on, clients leave defaults to the server. */

@@ -1,9 +1,9 @@
 /** Principles 7 and 8 of restore: unknown fields that cannot stay as they are once the client has edited a sibling. */
 
-import { isObject, type Json, type JsonObject, own, withValue } from '../api/json.ts';
+import { isObject, isZero, type Json, type JsonObject, own } from '../api/json.ts';
 import { canonicalField, isEdited } from './canonicalize.ts';
 import { type Knowledge, memberOf, servedField } from './knowledge.ts';
-import { isBlank, isZero } from './project.ts';
+import { isBlank } from './project.ts';
 import { entryOf, TABLES, typeName } from './tables.ts';
 
 /** One struct, before and after the client's edit. */
@@ -13,26 +13,36 @@ export interface StructEdit {
   readonly knowledge: Knowledge;
 }
 
-/** The value that the unknown field `key` has after the edit: the stored one, a clamped one, or none. */
-export function survivingValue(edit: StructEdit, key: string, value: Json): Json | undefined {
-  return isDisplaced(edit, key, value) || isDeselected(edit, key) ? undefined : rederive(edit, key, value);
+/** What becomes of an unknown field in an edit. */
+export interface Fate {
+  /** The stored value, a clamped one, or none. */
+  readonly value: Json | undefined;
+  /** Set unless `value` is the stored one. It completes "dropped the field because". */
+  readonly because?: string;
+}
+
+export const DISPLACED = 'the write sets another field that excludes it';
+
+export function fateOf(edit: StructEdit, key: string, value: Json): Fate {
+  if (isDisplaced(edit, key, value)) return { value: undefined, because: DISPLACED };
+  const discriminator = changedDiscriminator(edit, key);
+  if (discriminator === undefined) return rederive(edit, key, value);
+  return { value: undefined, because: `the write changes the ${discriminator} that selected it` };
 }
 
 /**
- * `sent` without the shell of a member that the client replaced. It sees a `valueFrom` of an unknown sort as `{}`, and
+ * The members that the client replaced, but left an empty shell of. It sees a `valueFrom` of an unknown sort as `{}`, and
  * may well leave that in place when it sets `value`.
  */
-export function withoutDisplacedShells(edit: StructEdit): JsonObject {
-  const { stored, knowledge } = edit;
+export function displacedShells(edit: StructEdit): string[] {
+  const { stored, sent, knowledge } = edit;
   const rivals = entryOf(TABLES.exclusive, typeName(knowledge.known)) ?? [];
-  let { sent } = edit;
-  if (!rivals.some((key) => isChosen(edit, key))) return sent;
-  for (const key of rivals) {
+  if (!rivals.some((key) => isChosen(edit, key))) return [];
+  return rivals.filter((key) => {
     const [before, after] = [own(stored, key), own(sent, key)];
     const isShell = isObject(before) && !isZero(before) && isObject(after) && isZero(after);
-    if (isShell && !isEdited(stored, sent, key, knowledge)) sent = withValue(sent, [key], undefined);
-  }
-  return sent;
+    return isShell && !isEdited(stored, sent, key, knowledge);
+  });
 }
 
 /** The client chose another member of the one-of that `key` is in. */
@@ -57,28 +67,32 @@ function isDisplaced(edit: StructEdit, key: string, value: Json): boolean {
   });
 }
 
-/** The client changed a discriminator that named `key`. */
-function isDeselected({ stored, sent, knowledge }: StructEdit, key: string): boolean {
-  return TABLES.discriminators.some((discriminator) => {
+/** The discriminator that named `key`, if the client changed it. */
+function changedDiscriminator({ stored, sent, knowledge }: StructEdit, key: string): string | undefined {
+  return TABLES.discriminators.find((discriminator) => {
     const before = own(stored, discriminator);
     const named = typeof before === 'string' && before.toLowerCase() === key.toLowerCase();
     return named && isEdited(stored, sent, discriminator, knowledge);
   });
 }
 
-function rederive({ stored, sent, knowledge }: StructEdit, key: string, value: Json): Json | undefined {
+function rederive({ stored, sent, knowledge }: StructEdit, key: string, value: Json): Fate {
   const derivation = entryOf(entryOf(TABLES.derived, typeName(knowledge.known)) ?? {}, key);
-  if (derivation === undefined) return value;
+  if (derivation === undefined) return { value };
   const edited = (sources: readonly string[] = []): string[] =>
     sources.filter((source) => isEdited(stored, sent, source, knowledge));
   const count = (source: string): number => {
     const seen = canonicalField(sent, source, knowledge);
     return typeof seen === 'number' ? seen : 0;
   };
-  if (edited(derivation.droppedWith).length > 0) return undefined;
-  if (typeof value !== 'number') return value;
-  const raised = Math.max(value, ...edited(derivation.atLeast).map(count));
-  return Math.min(raised, ...edited(derivation.atMost).map(count));
+  const [source] = edited(derivation.droppedWith);
+  if (source !== undefined) return { value: undefined, because: `it follows from ${source}, which the write changes` };
+  if (typeof value !== 'number') return { value };
+  const [floors, ceilings] = [edited(derivation.atLeast), edited(derivation.atMost)];
+  const clamped = Math.min(Math.max(value, ...floors.map(count)), ...ceilings.map(count));
+  if (clamped === value) return { value };
+  const bound = [...ceilings, ...floors].find((each) => count(each) === clamped);
+  return { value: clamped, because: `its stored value no longer fits ${bound}, so it was set to the same number` };
 }
 
 /** Sending back a member that was there already is no choice. */

@@ -1,126 +1,101 @@
 /** What list matching needs to know of one item. */
 
 import { isObject, type Json, type JsonObject, own } from '../api/json.ts';
-import { stringifyJson } from '../codec/json.ts';
-import { canonicalize, canonicalField, fingerprint } from './canonicalize.ts';
-import { survivingValue } from './dependents.ts';
-import { elementOf, isBuiltIn, type Knowledge, memberOf } from './knowledge.ts';
-import { fieldPath, type Path } from './path.ts';
-import { unknownValues } from './project.ts';
+import { canonicalField, canonicalize } from './canonicalize.ts';
+import { elementOf, type Knowledge, memberOf } from './knowledge.ts';
+import { valuesAtStake } from './project.ts';
 import { type Traits, traitsOf } from './similarity.ts';
 import { entryOf, TABLES, typeName } from './tables.ts';
 
+/** What tells the items of one list apart. */
 export interface Identity {
-  /** Dotted paths within an item. Empty if the list has no key that the client knows. */
+  /** What the client knows of an item. */
+  readonly knowledge: Knowledge;
+  /** Dotted paths within an item. A key that the client does not know is left out, because it is never sent. */
   readonly keys: readonly string[];
-  /** Controllers build the list afresh, so an item that matches nothing is new and never in doubt. */
+  /** The field that says what an item with no name is about, such as an Ingress rule's `host`. */
+  readonly subject: string | undefined;
+  /** Controllers build the list afresh for each write, so only the keys of an item say which one it is. */
   readonly rebuilt: boolean;
 }
 
-/** What tells the items of a list apart. A key that the client does not know is of no use: it never sends it. */
 export function identityOf(list: Knowledge): Identity {
-  const item = elementOf(list);
-  const usable = (keys: readonly string[]): string[] => keys.filter((key) => memberOf(item, firstStep(key)));
-  const rebuilt = entryOf(TABLES.rebuiltLists, typeName(item.known));
-  if (rebuilt !== undefined) return { keys: usable(rebuilt), rebuilt: true };
-  for (const type of [list.served, list.known]) {
-    const keys = type.is === 'list' ? usable(type.keys) : [];
-    if (keys.length > 0) return { keys, rebuilt: false };
-  }
+  const knowledge = elementOf(list);
+  const type = typeName(knowledge.known);
+  const isKnown = (path: string): boolean => memberOf(knowledge, firstStep(path)) !== undefined;
   // By the API conventions, conditions go by type, though many a Go type and CRD does not declare it.
-  const isCondition = usable(['type', 'status', 'reason']).length === 3;
-  return { keys: isCondition ? ['type'] : [], rebuilt: isCondition };
+  const isCondition = ['type', 'status', 'reason'].every(isKnown);
+  const rebuiltKeys = entryOf(TABLES.rebuiltLists, type) ?? (isCondition ? ['type'] : undefined);
+  const declared = [list.served, list.known].map((each) => (each.is === 'list' ? each.keys : []));
+  const keys = (rebuiltKeys ?? declared.find((each) => each.some(isKnown)) ?? []).filter(isKnown);
+  return { knowledge, keys, subject: entryOf(TABLES.subjects, type), rebuilt: rebuiltKeys !== undefined };
 }
 
-/** An item, with what matching asks about it. The costly answers are worked out when first needed. */
+/** An item of a stored or a sent list. What is costly to know about it is worked out only when matching asks. */
 export class Item {
   readonly value: Json;
+  readonly index: number;
+  /** The same item in the other version of the list. */
   partner: Item | undefined;
-  inDoubt = false;
-  readonly #knowledge: Knowledge;
+  /**
+   * `similar` is a guess. So is `twin`, for one of several items that look the same; if no guess can be made, it has no
+   * partner. A patch deleted a `removed` item by name. An item with no verdict matched nothing.
+   */
+  verdict: 'sure' | 'similar' | 'twin' | 'removed' | undefined;
   readonly #identity: Identity;
   #hidden: string | undefined;
-  #traits: Traits | undefined;
 
-  constructor(value: Json, knowledge: Knowledge, identity: Identity) {
+  constructor(value: Json, index: number, identity: Identity) {
     this.value = value;
-    this.#knowledge = knowledge;
+    this.index = index;
     this.#identity = identity;
   }
 
-  get key(): string {
-    const { keys, rebuilt } = this.#identity;
-    return stringifyJson(keys.map((key) => (rebuilt ? this.#valuesAt(key) : (this.#field(key) ?? null))));
+  get fields(): JsonObject {
+    return isObject(this.value) ? this.value : {};
   }
 
+  get key(): string | undefined {
+    const { keys, rebuilt } = this.#identity;
+    if (keys.length === 0) return undefined;
+    return JSON.stringify(keys.map((key) => (rebuilt ? this.#valuesAt(key) : this.#field(key))));
+  }
+
+  /** Its name, or else its subject. To have no subject is a subject too: an Ingress rule with no host is for all hosts. */
   get name(): string | undefined {
-    const name = this.#field('name');
+    const { subject } = this.#identity;
+    const name = subject === undefined ? this.#field('name') : JSON.stringify(this.#field(subject) ?? null);
     return typeof name === 'string' && name !== '' ? name : undefined;
   }
 
+  /** Its known fields as text. */
   get fingerprint(): string {
-    return fingerprint(this.value, this.#knowledge);
+    return JSON.stringify(canonicalize(this.value, this.#identity.knowledge));
   }
 
-  /** What the item is about, in a list with no key: an Ingress rule's host. To have none is a subject too. */
-  get subject(): string | undefined {
-    const field = entryOf(TABLES.subjects, typeName(this.#knowledge.known));
-    return field && stringifyJson(this.#field(field) ?? null);
-  }
-
-  fingerprintWithout(keys: readonly string[]): string {
-    return fingerprint({ ...this.#fields, ...Object.fromEntries(keys.map((key) => [key, null])) }, this.#knowledge);
-  }
-
-  /** Its unknown values as text. Empty if it has none. */
+  /** Its unknown fields as text. Empty if it has none. */
   get hidden(): string {
-    this.#hidden ??= this.#unknownValues
-      .map(([path, value]) => stringifyJson([...path, value]))
+    this.#hidden ??= valuesAtStake(this.value, this.#identity.knowledge)
+      .map((entry) => JSON.stringify(entry))
       .sort()
       .join();
     return this.#hidden;
   }
 
-  /** In a rebuilt list only the key fields say which item this is: all the rest changes from write to write. */
   get traits(): Traits {
-    const { keys, rebuilt } = this.#identity;
-    this.#traits ??= rebuilt ? this.traitsIn(keys.map(firstStep)) : traitsOf(canonicalize(this.value, this.#knowledge));
-    return this.#traits;
-  }
-
-  traitsIn(fields: readonly string[]): Traits {
-    return traitsOf(Object.fromEntries(fields.map((key) => [key, this.#field(key) ?? []])));
-  }
-
-  /** The known fields that its unknown values are in. None if it has an unknown field of its own. */
-  get carriers(): string[] {
-    const paths = this.#unknownValues.map(([path]) => path);
-    return paths.some((path) => path.length === 1) ? [] : paths.map(([first]) => String(first));
-  }
-
-  /** Whether `sent` would get any unknown field if it were this item. It may have its own, or have displaced them. */
-  wouldAddTo(sent: Item): boolean {
-    const edit = { stored: this.#fields, sent: sent.#fields, knowledge: this.#knowledge };
-    const itsOwn = new Set(unknownValues(sent.value, this.#knowledge).map(([path]) => fieldPath(path)));
-    return this.#unknownValues.some(([path, value]) => {
-      if (itsOwn.has(fieldPath(path))) return false;
-      return path.length > 1 || survivingValue(edit, String(path[0]), value) !== undefined;
-    });
-  }
-
-  /** Without those that the server would fill in again. */
-  get #unknownValues(): [Path, Json][] {
-    const defaults = isBuiltIn(this.#knowledge.known) ? TABLES.defaults : {};
-    const all = unknownValues(this.value, this.#knowledge);
-    return all.filter(([path, value]) => value !== entryOf(defaults, String(path.at(-1))));
-  }
-
-  get #fields(): JsonObject {
-    return isObject(this.value) ? this.value : {};
+    const { knowledge, keys, rebuilt } = this.#identity;
+    if (rebuilt) return traitsOf(Object.fromEntries(keys.map(firstStep).map((key) => [key, this.#field(key) ?? []])));
+    const seen = canonicalize(this.fields, knowledge) as JsonObject;
+    if (keys.length === 0) return traitsOf(seen);
+    // Two hints for items with few values to compare: a volume of an unknown sort shows nothing but its key, and the
+    // only port of a Service needs no name.
+    const apartFromKey = JSON.stringify(Object.entries(seen).filter(([field]) => !keys.includes(field)));
+    const isNameless = memberOf(knowledge, 'name') !== undefined && this.name === undefined;
+    return traitsOf(seen, isNameless ? [apartFromKey, 'no name'] : [apartFromKey]);
   }
 
   #field(key: string): Json | undefined {
-    return canonicalField(this.#fields, key, this.#knowledge);
+    return canonicalField(this.fields, key, this.#identity.knowledge);
   }
 
   /** A path that runs through a list gives the values of all its items, in no particular order. */
@@ -128,7 +103,7 @@ export class Item {
     const [first = '', ...rest] = path.split('.');
     let values = [this.#field(first) ?? null].flat();
     for (const step of rest) values = values.flatMap((value) => (isObject(value) ? (own(value, step) ?? null) : null));
-    return values.map(stringifyJson).sort();
+    return values.map((value) => JSON.stringify(value)).sort();
   }
 }
 

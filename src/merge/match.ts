@@ -1,193 +1,117 @@
-/** Principle 5 of restore: which stored item each item of a list was before the client edited it. */
+/**
+ * Which stored item was each item of a list before the client edited it? A client never says, so each sent item gets one
+ * of three answers:
+ *
+ *  - Sure: a patch edited it in place, or it has the same key or name, or the same known fields.
+ *  - Guessed: it is more like one stored item than like any other.
+ *  - No match: it is new, or it changed beyond recognition.
+ *
+ * Each step takes the items that the steps before it left. stakes.ts says what the answers mean for unknown fields.
+ */
 
 import type { Json } from '../api/json.ts';
+import { groupBy } from './group-by.ts';
 import { identityOf, Item } from './item.ts';
-import { elementOf, type Knowledge, memberOf } from './knowledge.ts';
-import { closestPairs, isSimilar, type Traits } from './similarity.ts';
+import type { Knowledge } from './knowledge.ts';
+import type { Provenance } from './provenance.ts';
+import { similarPairs } from './similarity.ts';
 
-/** Each round can settle items that a rival stood in the way of. A fixed number keeps the work linear. */
-const RESEMBLANCE_ROUNDS = 3;
-/** With more possible partners than this, an unknown field is taken to be at stake without a look at each. */
-const MAX_RIVALS = 16;
-
-export interface Matching {
-  /** For each sent item, the stored item that it is. None for a new one. */
-  readonly partners: (Json | undefined)[];
-  /** Stored items with unknown fields, of which it cannot be told whether they were deleted or which item they became. */
-  readonly doubtful: Json[];
-}
-
-/** Items that are still to be matched, and may be each other's. */
-interface Pool {
+/** The two versions of a list, or a part of each. */
+export interface Sides {
   readonly stored: Item[];
   readonly sent: Item[];
 }
 
-/**
- * Matches by key (with no key, by equal known fields), then by name, then by resemblance. No stored item is used
- * twice, and position counts only between items that the client cannot tell apart. Takes linear time.
- */
-export function matchItems(stored: readonly Json[], sent: readonly Json[], list: Knowledge): Matching {
-  const knowledge = elementOf(list);
+/** Gives every item of both versions, with its `partner` if it has one. Takes linear time. */
+export function matchItems(stored: Json[], sent: Json[], list: Knowledge, patch?: Provenance): Sides {
   const identity = identityOf(list);
-  const all: Pool = {
-    stored: stored.map((value) => new Item(value, knowledge, identity)),
-    sent: sent.map((value) => new Item(value, knowledge, identity)),
-  };
-  const { keys } = identity;
-  const isKeyed = keys.length > 0;
+  const itemsOf = (values: Json[]): Item[] => values.map((value, index) => new Item(value, index, identity));
+  const all = { stored: itemsOf(stored), sent: itemsOf(sent) };
 
-  if (isKeyed) for (const pool of poolsBy(all, (item) => item.key)) matchNamesakes(pool);
-  else matchEqual(all);
-
-  if (identity.rebuilt) matchClosest(all);
-  else {
-    const hasNames = memberOf(knowledge, 'name') !== undefined;
-    if (isKeyed && hasNames) undoCrossings(all);
-    // The one port of a Service needs no name. Among several, having none says nothing.
-    const noName = isKeyed && hasNames && stored.length === 1 && sent.length === 1 ? '' : undefined;
-    for (const pool of poolsBy(all, (item) => item.name ?? item.subject ?? noName)) matchNamesakes(pool);
-    // A key of several fields takes in settings, such as a spread constraint's `whenUnsatisfiable`, which get edited.
-    if (keys.length > 1 && !hasNames) matchClosest(all);
-    if (isKeyed || hasUniqueNames(all)) doubtRenames(all, isKeyed ? keys : ['name']);
-    else matchEdited(all);
-  }
-
-  return {
-    partners: all.sent.map((item) => item.partner?.value),
-    doubtful: identity.rebuilt ? [] : all.stored.filter((item) => item.inDoubt).map((item) => item.value),
-  };
+  if (patch !== undefined) matchByPatch(all, patch);
+  matchByKeyOrName(undecided(all));
+  for (const equals of sidesBy(undecided(all), (item) => item.fingerprint)) matchEquals(equals);
+  const rest = undecided(all);
+  for (const [before, after] of similarPairs(rest.stored, rest.sent)) pair(before, after, 'similar');
+  return all;
 }
 
-/** Items that share a key or a name. Most often there is one on each side, but keys can repeat, as in `env`. */
-function matchNamesakes(pool: Pool): void {
-  if (pool.stored.length > 1 || pool.sent.length > 1) {
-    matchEqual(pool);
-    matchClosest(pool);
+/** Which items a patch edited in place, moved or removed is a matter of record. */
+function matchByPatch({ stored, sent }: Sides, patch: Provenance): void {
+  const byValue = new Map(stored.map((item) => [item.value, item]));
+  for (const item of sent) {
+    const origin = byValue.get(patch.originOf(item.value));
+    if (origin !== undefined && origin.verdict === undefined) pair(origin, item, 'sure');
+    // It came from another place, and brings its own unknown fields.
+    else if (patch.wasRelocated(item.value)) item.verdict = 'sure';
   }
-  const { stored, sent } = unsettled(pool);
-  if (sent.length === 0) return;
-  if (sent.length <= stored.length && holdTheSame(stored)) pairInOrder({ stored, sent });
-  else doubt({ stored, sent });
+  for (const item of stored) if (item.verdict === undefined && patch.wasRemoved(item.value)) item.verdict = 'removed';
 }
 
 /**
- * An item may have taken over the key of another, as when port numbers shift. If both names are still there, they
- * decide. If only one is, the item may as well have been renamed.
+ * A key or a name is proof if one item on each side has it. But when the Service port `web` takes over the number of the
+ * port `admin`, the key points at one item and the name at another, and neither is proof.
  */
-function undoCrossings(pool: Pool): void {
-  const isLoose = (item: Item): boolean => item.name !== undefined && item.name !== item.partner?.name;
-  const byName = (items: Item[]): Map<string | undefined, Item> =>
-    new Map(items.filter(isLoose).map((item) => [item.name, item]));
-  const [storedByName, sentByName] = [byName(pool.stored), byName(pool.sent)];
-  for (const item of pool.stored) {
-    const { partner } = item;
-    if (partner === undefined || partner.name === item.name) continue;
-    const [otherStored, otherSent] = [storedByName.get(partner.name), sentByName.get(item.name)];
-    if (otherStored && otherSent) item.partner = partner.partner = undefined;
-    else if (otherSent) doubt({ stored: [item], sent: [partner, otherSent] });
-    else if (otherStored && otherStored.hidden !== item.hidden) doubt({ stored: [item, otherStored], sent: [partner] });
+function matchByKeyOrName(items: Sides): void {
+  const byKey = uniquePartners(items, (item) => item.key);
+  const byName = uniquePartners(items, (item) => item.name);
+  const partnerOf = (item: Item): Item | undefined => {
+    const [sameKey, sameName] = [byKey.get(item), byName.get(item)];
+    return sameKey && sameName && sameKey !== sameName ? undefined : (sameKey ?? sameName);
+  };
+  for (const item of items.sent) {
+    const partner = partnerOf(item);
+    if (partner !== undefined && partnerOf(partner) === item) pair(partner, item, 'sure');
   }
 }
 
-function matchEqual(pool: Pool): void {
-  for (const twins of poolsBy(pool, (item) => item.fingerprint)) {
-    // A client that sends the unknown fields too has said which twin is which.
-    if (twins.stored.length > 1)
-      for (const same of poolsBy(twins, (item) => item.hidden || undefined)) pairInOrder(same);
-    const rest = unsettled(twins);
-    // With fewer twins than before, nothing tells which of them went.
-    if (rest.sent.length >= rest.stored.length || holdTheSame(rest.stored)) pairInOrder(rest);
-    else doubt(rest);
-  }
+/** Items with the same known fields. There is usually one on each side. Several are twins: the client sees no difference. */
+function matchEquals(equals: Sides): void {
+  if (equals.stored.length === 1 && equals.sent.length === 1) return pairInOrder(equals, 'sure');
+  // A client that sends the unknown fields after all has said which twin is which.
+  for (const same of sidesBy(equals, (item) => item.hidden || undefined)) pairInOrder(same, 'sure');
+
+  const twins = undecided(equals);
+  const { stored, sent } = twins;
+  const isInterchangeable = (item: Item): boolean => item.hidden === stored[0]?.hidden;
+  // A twin was added. Taking the last one for the new one is a guess.
+  if (sent.length > stored.length) pairInOrder(twins, 'twin');
+  else if (sent.length === stored.length || stored.every(isInterchangeable)) pairInOrder(twins, 'sure');
+  // A twin was deleted, it matters which, and nothing tells.
+  else if (sent.length > 0) for (const item of [...stored, ...sent]) item.verdict = 'twin';
 }
 
-function matchClosest(pool: Pool): void {
-  for (let round = 0; round < RESEMBLANCE_ROUNDS; round++) {
-    const { stored, sent } = unsettled(pool);
-    const pairs = stored.length > 0 && sent.length > 0 ? closestPairs(stored, sent) : [];
-    if (pairs.length === 0) return;
-    for (const [before, after] of pairs) pair(before, after);
-  }
+function pairInOrder({ stored, sent }: Sides, verdict: Item['verdict']): void {
+  for (const [index, item] of stored.slice(0, sent.length).entries()) pair(item, sent[index] as Item, verdict);
 }
 
-/**
- * Unknown values that lie deeper in an item go with the part that holds them, however much the rest changed: a rule
- * that gets other peers keeps its port ranges.
- */
-function matchCarriers(pool: Pool): void {
-  const { stored, sent } = unsettled(pool);
-  const fields = [...new Set(stored.flatMap((item) => item.carriers))];
-  const partsOf = (items: Item[]): { item: Item; traits: Traits }[] =>
-    items.map((item) => ({ item, traits: item.traitsIn(fields) }));
-  for (const [before, after] of closestPairs(partsOf(stored), partsOf(sent))) {
-    if (before.item.carriers.length > 0) pair(before.item, after.item);
-  }
-}
-
-/** The last resort in a list with no key. What is left over on both sides may be edits, or deletions and additions. */
-function matchEdited(pool: Pool): void {
-  matchClosest(pool);
-  matchCarriers(pool);
-  const { stored, sent } = unsettled(pool);
-  if (sent.length === 0) return;
-  const allEdited =
-    (stored.length === sent.length && stored.length > 1) ||
-    sent.every((item, index) => stored[index] !== undefined && isSimilar(stored[index].traits, item.traits));
-  if (allEdited && holdTheSame(stored)) pairInOrder({ stored, sent });
-  else doubt({ stored, sent });
-}
-
-/** Another key makes another item. But one that differs in nothing else may well be the same one, renamed. */
-function doubtRenames(pool: Pool, keys: readonly string[]): void {
-  // Conditions of different types often look alike, and none is ever renamed.
-  if (keys.join() === 'type') return;
-  for (const lookalikes of poolsBy(pool, (item) => item.fingerprintWithout(keys))) doubt(lookalikes);
-}
-
-function hasUniqueNames(pool: Pool): boolean {
-  return [pool.stored, pool.sent].every((items) => {
-    const names = new Set(items.map((item) => item.name));
-    return names.size === items.length && !names.has(undefined);
-  });
-}
-
-function holdTheSame(stored: readonly Item[]): boolean {
-  return stored.length === 1 || stored.every((item) => item.hidden === stored[0]?.hidden);
-}
-
-function pairInOrder({ stored, sent }: Pool): void {
-  for (const [index, item] of sent.slice(0, stored.length).entries()) pair(stored[index] as Item, item);
-}
-
-function pair(stored: Item, sent: Item): void {
+function pair(stored: Item, sent: Item, verdict: Item['verdict']): void {
   stored.partner = sent;
   sent.partner = stored;
+  stored.verdict = sent.verdict = verdict;
 }
 
-/** Doubt matters only where a field is at stake: where being one of the sent items would change the result. */
-function doubt({ stored, sent }: Pool): void {
-  for (const item of stored) {
-    item.inDoubt = item.hidden !== '' && (sent.length > MAX_RIVALS || sent.some((other) => item.wouldAddTo(other)));
+function undecided({ stored, sent }: Sides): Sides {
+  const isOpen = (item: Item): boolean => item.verdict === undefined;
+  return { stored: stored.filter(isOpen), sent: sent.filter(isOpen) };
+}
+
+type Label = (item: Item) => string | undefined;
+
+/** Leads from each item to the one on the other side that has its label, if no third item has that label. */
+function uniquePartners(items: Sides, label: Label): Map<Item | undefined, Item | undefined> {
+  const partners = new Map<Item | undefined, Item | undefined>();
+  for (const { stored, sent } of sidesBy(items, label)) {
+    if (stored.length + sent.length === 2) partners.set(stored[0], sent[0]).set(sent[0], stored[0]);
   }
+  return partners;
 }
 
-function unsettled(pool: Pool): Pool {
-  const isOpen = (item: Item): boolean => item.partner === undefined && !item.inDoubt;
-  return { stored: pool.stored.filter(isOpen), sent: pool.sent.filter(isOpen) };
-}
-
-/** The unsettled items grouped by `label`, for each label that both sides have. */
-function poolsBy(pool: Pool, label: (item: Item) => string | undefined): Pool[] {
-  const { stored, sent } = unsettled(pool);
+/** One group for each label that both sides have. */
+function sidesBy({ stored, sent }: Sides, label: Label): Sides[] {
   if (stored.length === 0 || sent.length === 0) return [];
-  const pools = new Map<string | undefined, Pool>();
-  for (const item of stored) {
-    const text = label(item);
-    const found = pools.get(text);
-    if (found !== undefined) found.stored.push(item);
-    else if (text !== undefined) pools.set(text, { stored: [item], sent: [] });
-  }
-  for (const item of sent) pools.get(label(item))?.sent.push(item);
-  return [...pools.values()].filter((found) => found.sent.length > 0);
+  const labelsOf = (item: Item): string[] => [label(item)].filter((text) => text !== undefined);
+  const sentBy = groupBy(sent, labelsOf);
+  const groups = [...groupBy(stored, labelsOf)].map(([text, own]) => ({ stored: own, sent: sentBy.get(text) ?? [] }));
+  return groups.filter((group) => group.sent.length > 0);
 }

@@ -1,4 +1,5 @@
 import { isObject, type Json, listAt, own, put, valueAt } from '../api/json.ts';
+import { groupBy } from './group-by.ts';
 
 /** Field names, map keys and list indexes, from the root of an object. */
 export type Path = readonly (string | number)[];
@@ -8,14 +9,17 @@ export interface Trail {
   readonly parent: Trail | undefined;
   readonly step: string | number;
   /** A map's key is the user's data, where a field's name is not. */
-  readonly isMapKey?: boolean;
+  readonly isMapKey?: boolean | undefined;
 }
+
+/** Where every trail starts. It is no step of the path. */
+export const ROOT: Trail = { parent: undefined, step: '' };
 
 const withMapKeysMasked = new WeakMap<Path, Path>();
 
-export function pathOf(trail: Trail | undefined): Path {
+export function pathOf(trail: Trail): Path {
   const steps: Trail[] = [];
-  for (let at = trail; at !== undefined; at = at.parent) steps.push(at);
+  for (let at = trail; at.parent !== undefined; at = at.parent) steps.push(at);
   const path = steps.reverse().map(({ step }) => step);
   if (steps.some(({ isMapKey }) => isMapKey)) {
     const masked = steps.map(({ step, isMapKey }) => (isMapKey ? '*' : step));
@@ -44,12 +48,7 @@ export function withoutPaths<Value extends Json>(value: Value, paths: readonly P
 }
 
 function without(value: Json, paths: readonly Path[], depth: number): Json {
-  const byStep = new Map<string | number | undefined, Path[]>();
-  for (const path of paths) {
-    const group = byStep.get(path[depth]);
-    if (group === undefined) byStep.set(path[depth], [path]);
-    else group.push(path);
-  }
+  const byStep = groupBy(paths, (path) => [path[depth]]);
   if (Array.isArray(value)) {
     return value.map((item, index) => {
       const below = byStep.get(index);

@@ -1,4 +1,4 @@
-import { isObject, type Json, type JsonObject, put, RawNumber } from '../api/json.ts';
+import { isObject, isZero, type Json, type JsonObject, put, RawNumber } from '../api/json.ts';
 import type { Field, Type } from '../schema/types.ts';
 import {
   elementOf,
@@ -9,24 +9,36 @@ import {
   memberOf,
   servedField,
 } from './knowledge.ts';
-import { type Path, pathOf, type Trail } from './path.ts';
+import { type Path, pathOf, ROOT, type Trail } from './path.ts';
+import { entryOf, TABLES } from './tables.ts';
 
 type OnHidden = (trail: Trail, value: Json) => void;
 
 /** What the client can see of `value`: `value` itself if nothing is hidden. */
 export function project<Value extends Json>(value: Value, knowledge: Knowledge): Value {
-  return visible(value, knowledge, undefined, undefined) as Value;
+  return visible(value, knowledge, ROOT) as Value;
 }
 
-/** The outermost fields of `value` that the client cannot see and that hold something. */
+/** The outermost fields of `value` that the client cannot see and that hold something. Paths start with `at`. */
+export function unknownValues(value: Json, knowledge: Knowledge, at: Trail = ROOT): [Path, Json][] {
+  const found: [Path, Json][] = [];
+  visible(value, knowledge, at, (trail, hidden) => found.push([pathOf(trail), hidden]));
+  return found;
+}
+
 export function unknownPaths(value: Json, knowledge: Knowledge): Path[] {
   return unknownValues(value, knowledge).map(([path]) => path);
 }
 
-export function unknownValues(value: Json, knowledge: Knowledge): [Path, Json][] {
-  const found: [Path, Json][] = [];
-  visible(value, knowledge, undefined, (trail, hidden) => found.push([pathOf(trail), hidden]));
-  return found;
+/** Those fields, less the defaults that the server would fill in again. */
+export function valuesAtStake(value: Json, knowledge: Knowledge, at?: Trail): [Path, Json][] {
+  const all = unknownValues(value, knowledge, at);
+  return all.filter(([path, hidden]) => !isServerDefault(knowledge, String(path.at(-1)), hidden));
+}
+
+/** Whether the server gives the field `key` this value when a write leaves it out. */
+export function isServerDefault(struct: Knowledge, key: string, value: Json): boolean {
+  return isBuiltIn(struct.known) && value === entryOf(TABLES.defaults, key);
 }
 
 /** Whether the client's type can hold `value`. A field that has since changed its type is as good as unknown. */
@@ -74,12 +86,7 @@ export function isBlank(value: Json, field: Field | undefined): boolean {
   return isZero(value) || (value === '0' && type.is === 'scalar' && type.name === 'Quantity');
 }
 
-export function isZero(value: Json): boolean {
-  if (Array.isArray(value)) return value.length === 0;
-  return isObject(value) ? Object.keys(value).length === 0 : !value;
-}
-
-function visible(value: Json, knowledge: Knowledge, trail: Trail | undefined, onHidden: OnHidden | undefined): Json {
+function visible(value: Json, knowledge: Knowledge, trail: Trail, onHidden?: OnHidden): Json {
   const { known } = knowledge;
   if (Array.isArray(value) && hasItemsWithFields(knowledge)) {
     const element = elementOf(knowledge);

@@ -6,6 +6,7 @@
  *  3. A field that it sent is as sent, known or not.
  *  4. Deleting a known parent deletes its unknown children. A struct that Go cannot leave out is empty, not deleted.
  *  5. Lists come out in the client's order, and an item keeps the unknown fields of the item that it was (match.ts).
+ *     Where that is a guess, or cannot be told, a finding says so (stakes.ts).
  *  6. A value that the client's library made up is no edit (client-defaults.ts).
  *  7. A member of a one-of that the client chose replaces an unknown member (dependents.ts).
  *  8. An unknown status field follows the known ones that it is derived from (dependents.ts).
@@ -13,8 +14,8 @@
  * 10. Nothing changes in passing: each value is the very one that was sent or stored.
  */
 
-import { equal, isObject, type Json, type JsonObject, own, put } from '../api/json.ts';
-import { type StructEdit, survivingValue, withoutDisplacedShells } from './dependents.ts';
+import { equal, isObject, isZero, type Json, type JsonObject, own, put, withValue } from '../api/json.ts';
+import { DISPLACED, displacedShells, fateOf, type StructEdit } from './dependents.ts';
 import type { Finding } from './findings.ts';
 import {
   becamePointer,
@@ -30,9 +31,10 @@ import {
 } from './knowledge.ts';
 import { appliesDefaults, withoutDecodingDefaults } from './client-defaults.ts';
 import { matchItems } from './match.ts';
-import { fieldPath, type Path, pathOf, type Trail } from './path.ts';
-import { fits, holdsSomething, isBlank, isZero, project, unknownPaths } from './project.ts';
+import { pathOf, ROOT, type Trail } from './path.ts';
+import { fits, holdsSomething, isBlank, isServerDefault, project, valuesAtStake } from './project.ts';
 import type { Provenance } from './provenance.ts';
+import { findingForGuess, findingsForLeftovers, GONE_IN_GUESS, type Guess } from './stakes.ts';
 
 export { withoutClientDefaults } from './client-defaults.ts';
 
@@ -48,92 +50,75 @@ export interface RestoreOptions {
   readonly provenance?: Provenance;
 }
 
-interface Walk extends RestoreOptions {
-  readonly findings: Finding[];
-}
-
+/** Where the walk is, by the indexes of the sent object. */
 interface Place extends Trail {
   readonly parent: Place | undefined;
+  /** The index that a list item had in the stored list. */
+  readonly storedIndex?: number | undefined;
   /** The stored struct that this is a field of. */
   readonly owner?: JsonObject;
-  /** The server takes no notice of this part of the write, so nothing in it is at stake. */
-  readonly ignored: boolean;
+  /** The outermost list item around this place that was matched by a guess. */
+  readonly guess: Guess | undefined;
+  /** The same at every place. */
+  readonly walk: { readonly findings: Finding[]; readonly provenance: Provenance | undefined };
 }
 
 /** Never throws: where the client's intent cannot be told, the findings include a `doubt`. */
-export function restore(
-  current: JsonObject,
-  sent: JsonObject,
-  knowledge: Knowledge,
-  options?: RestoreOptions,
-): Restored;
-export function restore(current: Json, sent: Json, knowledge: Knowledge, options?: RestoreOptions): Restored<Json>;
-export function restore(current: Json, sent: Json, knowledge: Knowledge, options?: RestoreOptions): Restored<Json> {
-  const walk: Walk = { ...options, findings: [] };
-  const intended = restoreValue(current, sent, knowledge, undefined, walk);
-  return { intended, findings: walk.findings };
+export function restore(stored: JsonObject, sent: JsonObject, client: Knowledge, options?: RestoreOptions): Restored;
+export function restore(stored: Json, sent: Json, client: Knowledge, options?: RestoreOptions): Restored<Json>;
+export function restore(stored: Json, sent: Json, client: Knowledge, options: RestoreOptions = {}): Restored<Json> {
+  const walk: Place['walk'] = { findings: [], provenance: options.provenance };
+  const intended = restoreValue(stored, sent, client, { ...ROOT, parent: undefined, guess: undefined, walk });
+  const counts = (finding: Finding): boolean =>
+    finding.is === 'unexpected' || !('path' in finding) || !isIgnored(finding.path[0], client, options.subresource);
+  return { intended, findings: walk.findings.filter(counts) };
 }
 
-function restoreValue(
-  stored: Json | undefined,
-  sent: Json,
-  knowledge: Knowledge,
-  at: Place | undefined,
-  walk: Walk,
-): Json {
+function restoreValue(stored: Json | undefined, sent: Json, knowledge: Knowledge, at: Place): Json {
   const { known } = knowledge;
   if (known.is === 'scalar') return sent;
+  const { provenance } = at.walk;
   let before = stored;
-  if (walk.provenance?.wasRelocated(sent)) before = walk.provenance.originOf(sent);
-  else if (stored !== undefined && walk.provenance?.wasRemoved(stored)) before = undefined;
+  if (provenance?.wasRelocated(sent)) before = provenance.originOf(sent);
+  else if (stored !== undefined && provenance?.wasRemoved(stored)) before = undefined;
   if (before === sent) return sent;
 
   if (Array.isArray(sent) && hasItemsWithFields(knowledge)) {
-    return restoreList(Array.isArray(before) ? before : [], sent, knowledge, at, walk);
+    return restoreList(Array.isArray(before) ? before : [], sent, knowledge, at);
   }
   if (known.is === 'list' || !isObject(sent)) return sent;
-  if (known.is === 'struct') return restoreStruct(isObject(before) ? before : undefined, sent, knowledge, at, walk);
-  return known.value.is === 'scalar' ? sent : restoreMap(isObject(before) ? before : {}, sent, knowledge, at, walk);
+  if (known.is === 'struct') return restoreStruct(isObject(before) ? before : undefined, sent, knowledge, at);
+  return known.value.is === 'scalar' ? sent : restoreMap(isObject(before) ? before : {}, sent, knowledge, at);
 }
 
-function restoreStruct(
-  before: JsonObject | undefined,
-  written: JsonObject,
-  knowledge: Knowledge,
-  at: Place | undefined,
-  walk: Walk,
-): JsonObject {
+function restoreStruct(before: JsonObject | undefined, written: JsonObject, knowledge: Knowledge, at: Place): Json {
+  const { guess, walk } = at;
   const stored = before ?? {};
   // A patch that edits a struct in place leaves out only what it means to delete.
   const isReplaced = before !== undefined && walk.provenance?.originOf(written) !== before;
   let sent = written;
   if (isReplaced) {
     sent = withoutDecodingDefaults(stored, sent, knowledge, (field) => isUnder(at, field));
-    sent = withoutDisplacedShells({ stored, sent, knowledge });
+    for (const key of displacedShells({ stored, sent, knowledge })) {
+      sent = withValue(sent, [key], undefined);
+      reportDropped({ [key]: stored[key] as Json }, knowledge, at, DISPLACED);
+    }
   }
   const edit: StructEdit = { stored, sent, knowledge };
-  const placeOf = (step: string): Place => ({
-    parent: at,
-    step,
-    owner: stored,
-    ignored: at === undefined ? isIgnored(step, knowledge, walk.subresource) : at.ignored,
-  });
+  const isAbsent = (key: string): boolean => !Object.hasOwn(sent, key) && !walk.provenance?.hadNull(written, key);
 
   const intended: JsonObject = {};
-  for (const key of Object.keys(sent)) {
-    const value = restoreSentField(edit, key, placeOf(key), walk);
-    if (value !== undefined) put(intended, key, value);
-  }
-  for (const key of isReplaced ? Object.keys(stored) : []) {
-    if (Object.hasOwn(sent, key) || walk.provenance?.hadNull(written, key)) continue;
-    const value = restoreAbsentField(edit, key, placeOf(key), walk);
-    if (value !== undefined) put(intended, key, value);
+  for (const step of Object.keys(sent).concat(isReplaced ? Object.keys(stored).filter(isAbsent) : [])) {
+    const restoreField = Object.hasOwn(sent, step) ? restoreSentField : restoreAbsentField;
+    const value = restoreField(edit, step, { parent: at, step, owner: stored, guess, walk });
+    if (value !== undefined) put(intended, step, value);
   }
   return intended;
 }
 
-function restoreSentField(edit: StructEdit, key: string, at: Place, walk: Walk): Json | undefined {
+function restoreSentField(edit: StructEdit, key: string, at: Place): Json | undefined {
   const { knowledge } = edit;
+  const { findings, provenance } = at.walk;
   const stored = own(edit.stored, key);
   const sent = edit.sent[key] as Json;
   // One empty entry is how any client asks the server to forget the managers.
@@ -141,74 +126,89 @@ function restoreSentField(edit: StructEdit, key: string, at: Place, walk: Walk):
 
   const member = memberOf(knowledge, key);
   if (member === undefined) {
-    const isFromStore = walk.provenance !== undefined && sent === stored;
-    if (!isFromStore && holdsSomething(knowledge, key, sent))
-      walk.findings.push({ is: 'unexpected', path: pathOf(at) });
+    const isFromStore = provenance !== undefined && sent === stored;
+    if (!isFromStore && holdsSomething(knowledge, key, sent)) findings.push({ is: 'unexpected', path: pathOf(at) });
     return sent;
   }
-  if (walk.provenance === undefined) {
+  if (provenance === undefined) {
     if (sent === null && (isBuiltIn(knowledge.known) || isAlwaysThere(member))) {
-      return stored === undefined ? undefined : restoreAbsentField(edit, key, at, walk);
+      return stored === undefined ? undefined : restoreAbsentField(edit, key, at);
     }
     // The client has to write a zero where the server has nothing.
     if (stored === undefined && becamePointer(member) && isBlank(sent, member.known)) return undefined;
   }
-  return restoreValue(stored, sent, member.knowledge, at, walk);
+  return restoreValue(stored, sent, member.knowledge, at);
 }
 
-function restoreAbsentField(edit: StructEdit, key: string, at: Place, walk: Walk): Json | undefined {
+function restoreAbsentField(edit: StructEdit, key: string, at: Place): Json | undefined {
   const { knowledge } = edit;
   const stored = edit.stored[key] as Json;
   // The server would put these back by itself.
   if (isManagedFields(knowledge, key) || (stored === null && isBuiltIn(knowledge.known))) return stored;
 
   const member = memberOf(knowledge, key);
-  if (member === undefined || !canHold(member, stored)) {
-    const value = survivingValue(edit, key, stored);
-    if (value !== undefined && !at.ignored && holdsSomething(knowledge, key, value))
-      walk.findings.push({ is: 'kept', path: pathOf(at) });
-    return value;
+  if (member === undefined || !canHold(member, stored)) return keepUnknownField(edit, key, at);
+  if (isAlwaysThere(member) && isObject(stored)) {
+    const rest = restoreValue(stored, {}, member.knowledge, at);
+    return isZero(rest) && !(isZero(stored) && isBuiltIn(knowledge.known)) ? undefined : rest;
   }
-  if (!isAlwaysThere(member) || !isObject(stored)) return undefined;
-  const rest = restoreValue(stored, {}, member.knowledge, at, walk);
-  return isZero(rest) && !(isZero(stored) && isBuiltIn(knowledge.known)) ? undefined : rest;
+  if (at.guess) reportDropped(stored, member.knowledge, at, GONE_IN_GUESS);
+  return undefined;
 }
 
-function restoreMap(stored: JsonObject, sent: JsonObject, map: Knowledge, at: Place | undefined, walk: Walk): Json {
+function keepUnknownField(edit: StructEdit, key: string, at: Place): Json | undefined {
+  const { knowledge } = edit;
+  const { findings } = at.walk;
+  const stored = edit.stored[key] as Json;
+  const { value, because } = fateOf(edit, key, stored);
+  // A default comes back by itself, so neither losing it nor guessing it changes anything.
+  const matters = holdsSomething(knowledge, key, stored) && !isServerDefault(knowledge, key, stored);
+  if (matters && because !== undefined) findings.push({ is: 'dropped', path: pathOf(asStored(at)), because });
+  if (value !== undefined && holdsSomething(knowledge, key, value)) {
+    const path = pathOf(at);
+    findings.push(matters && at.guess ? findingForGuess(at.guess, path, value) : { is: 'kept', path });
+  }
+  return value;
+}
+
+function restoreMap(stored: JsonObject, sent: JsonObject, map: Knowledge, at: Place): Json {
+  const { guess, walk } = at;
   const element = elementOf(map);
   const intended: JsonObject = {};
   for (const [step, value] of Object.entries(sent)) {
-    const place = { parent: at, step, isMapKey: true, ignored: at?.ignored ?? false };
-    put(intended, step, restoreValue(own(stored, step), value, element, place, walk));
+    const place = { parent: at, step, isMapKey: true, guess, walk };
+    put(intended, step, restoreValue(own(stored, step), value, element, place));
+  }
+  if (guess || Object.keys(sent).some((key) => !Object.hasOwn(stored, key))) {
+    const gone = Object.fromEntries(Object.entries(stored).filter(([key]) => !Object.hasOwn(sent, key)));
+    reportDropped(gone, map, at, guess ? GONE_IN_GUESS : 'the write replaces its map key, which may be a rename');
   }
   return intended;
 }
 
-function restoreList(stored: Json[], sent: Json[], list: Knowledge, at: Place | undefined, walk: Walk): Json {
+function restoreList(stored: Json[], sent: Json[], list: Knowledge, at: Place): Json {
+  const { walk } = at;
   const element = elementOf(list);
-  const ignored = at?.ignored ?? false;
-  const worthMatching = canLose(list) || appliesDefaults(list) || project(stored, list) !== stored;
-
-  // Which items a patch edited in place, or removed, is a matter of record.
-  const { provenance } = walk;
-  const unclaimed = new Set(provenance && stored);
-  const partners = sent.map((item) => {
-    const origin = provenance?.originOf(item);
-    return origin !== undefined && (unclaimed.delete(origin) || provenance?.wasRelocated(item)) ? origin : undefined;
+  const mayLose = stored.length > 0 && (canLose(list) || appliesDefaults(list) || project(stored, list) !== stored);
+  const items = mayLose ? matchItems(stored, sent, list, walk.provenance) : { stored: [], sent: [] };
+  for (const each of findingsForLeftovers(items, list, asStored(at), at.guess !== undefined)) walk.findings.push(each);
+  return sent.map((value, step) => {
+    const item = items.sent[step];
+    const guess = at.guess ?? (item?.partner && item.verdict !== 'sure' ? { item, list: at } : undefined);
+    const place = { parent: at, step, storedIndex: item?.partner?.index, guess, walk };
+    return restoreValue(item?.partner?.value, value, element, place);
   });
-  const candidates = provenance ? [...unclaimed].filter((item) => !provenance.wasRemoved(item)) : stored;
+}
 
-  if (worthMatching && candidates.length > 0) {
-    const open = sent.filter((_, index) => partners[index] === undefined);
-    const matching = matchItems(candidates, open, list);
-    if (matching.doubtful.length > 0 && !ignored)
-      walk.findings.push(doubtAbout(matching.doubtful, element, pathOf(at)));
-    let next = 0;
-    for (const [index, partner] of partners.entries()) {
-      if (partner === undefined) partners[index] = matching.partners[next++];
-    }
-  }
-  return sent.map((item, step) => restoreValue(partners[step], item, element, { parent: at, step, ignored }, walk));
+/** Reports every unknown field in `gone`, which is the stored value at `at` or a part of it. */
+function reportDropped(gone: Json, knowledge: Knowledge, at: Place, because: string): void {
+  for (const [path] of valuesAtStake(gone, knowledge, asStored(at)))
+    at.walk.findings.push({ is: 'dropped', path, because });
+}
+
+/** The same place in the stored object, where list items may have other indexes. */
+function asStored({ parent, step, storedIndex, isMapKey }: Place): Trail {
+  return { parent: parent && asStored(parent), step: storedIndex ?? step, isMapKey };
 }
 
 /** Principle 4. */
@@ -222,8 +222,8 @@ function canHold(member: Member, stored: Json): boolean {
   return fits(stored, member.known.type) && !isDroppedZero;
 }
 
-/** Whether the server disregards the top-level field `key` in a write to this subresource. */
-function isIgnored(key: string, root: Knowledge, subresource: string | undefined): boolean {
+/** Whether the server disregards the top-level field `key` in a write to this subresource, so that nothing is at stake. */
+function isIgnored(key: string | number | undefined, root: Knowledge, subresource: string | undefined): boolean {
   if (subresource === 'status' || subresource === 'approval') return key !== 'status' && key !== 'metadata';
   // A custom resource may have no status subresource, and then its status is written with the rest.
   return key === 'status' && isBuiltIn(root.known) && memberOf(root, 'metadata') !== undefined;
@@ -231,13 +231,4 @@ function isIgnored(key: string, root: Knowledge, subresource: string | undefined
 
 function isUnder(at: Place | undefined, field: string): boolean {
   return at !== undefined && ((at.owner !== undefined && own(at.owner, field) === true) || isUnder(at.parent, field));
-}
-
-function doubtAbout(items: readonly Json[], element: Knowledge, list: Path): Finding {
-  const fields = new Set(items.flatMap((item) => unknownPaths(item, element).map(fieldPath)));
-  const message =
-    `cannot tell which items of ${fieldPath(list)} were edited and which were replaced, and they hold fields that this ` +
-    `client does not know (${[...fields].slice(0, 5).join(', ')}). Edit one item at a time, remove and add items in ` +
-    'separate writes, or use a newer client';
-  return { is: 'doubt', path: list, message };
 }

@@ -33,8 +33,13 @@ export interface Tables {
   readonly vocabulary: readonly string[];
   /** The keys, as dotted paths, of items that controllers build afresh for each write. */
   readonly rebuiltLists: ByType<readonly string[]>;
-  /** The field that says what an item with no key is about. Items that agree in it are each other, whatever else changed. */
+  /** The field that says what an item with no key is about. It serves as the item's name. */
   readonly subjects: ByType<string>;
+  /**
+   * A guess never carries one of these to a list item. `field` is the end of a dotted path with no indexes. With no
+   * `value`, any value but an empty one counts.
+   */
+  readonly grantsAccess: readonly { readonly field: string; readonly value?: Json }[];
   readonly clientDefaults: ByType<ClientDefault>;
   /** Fields whose value names the member of a union, as `type: RollingUpdate` names `rollingUpdate`. */
   readonly discriminators: readonly string[];

@@ -98,8 +98,15 @@ const shiftWeights = (object) => {
 };
 const mergePatchOf = (body) => ({ contentType: MERGE_PATCH, body });
 
-/** `without` is what the same write does with no proxy: its status code, or that it silently stores something else. */
-const scenarios: Record<string, Scenario & { without: 422 | 'differs' | 'the same' }> = {
+const confined = {
+  containers: [app({ args: ['a', 'b'], securityContext: { seccompProfile: { type: 'RuntimeDefault' } } })],
+};
+
+/**
+ * `without` is what the same write does with no proxy: its status code, or that it silently stores something else.
+ * The proxy adds no `Warning` unless `warns` says so.
+ */
+const scenarios: Record<string, Scenario & { without: 422 | 'differs' | 'the same'; warns?: RegExp }> = {
   'a 1.4 client annotates a tainted dual-stack node, with no right to get or patch it': {
     ...of(4, 'v1 Node', '/api/v1/nodes', {
       spec: { podCIDRs: ['10.9.0.0/24', 'fd00::/64'], taints: [{ key: 'k', effect: 'NoSchedule' }] },
@@ -180,6 +187,7 @@ const scenarios: Record<string, Scenario & { without: 422 | 'differs' | 'the sam
       const [a, b] = podSpecOf(object).initContainers;
       podSpecOf(object).initContainers = [b, { name: 'new', image: 'new' }, a];
     },
+    warns: /dropped .*initContainers\[2\].restartPolicy/,
     without: 'differs',
   },
   'principle 5: ports that share a number are reordered, and one gets another': {
@@ -207,7 +215,34 @@ const scenarios: Record<string, Scenario & { without: 422 | 'differs' | 'the sam
       ],
     }),
     edit: (object) => (podSpecOf(object).topologySpreadConstraints[0].whenUnsatisfiable = 'DoNotSchedule'),
+    warns: /kept .*nodeTaintsPolicy/,
     without: 'differs',
+  },
+  'principle 5: a renamed container keeps its seccomp profile': {
+    ...deployment(15, confined),
+    edit: (object) => (firstContainer(object).name = 'web'),
+    warns: /kept spec.template.spec.containers\[0\].securityContext.seccompProfile/,
+    without: 'differs',
+  },
+  'principle 5: so does one that gets another argument too': {
+    ...deployment(15, confined),
+    edit: (object) => Object.assign(firstContainer(object), { name: 'web', args: ['a', 'c'] }),
+    warns: /kept .*seccompProfile/,
+    without: 'differs',
+  },
+  'principle 5: a port with another name and another number is a new port': {
+    ...service(15, { ports: [{ name: 'http', port: 80, appProtocol: 'http' }] }),
+    edit: (object) => (object.spec.ports = [{ name: 'web', port: 8080 }]),
+    warns: /dropped spec.ports\[0\].appProtocol/,
+    without: 'the same',
+  },
+  'principle 5: a load balancer with another hostname is a new one': {
+    ...service(15, { type: 'LoadBalancer', ports: [{ port: 80 }] }),
+    status: { loadBalancer: { ingress: [{ hostname: 'a.io', ports: [{ port: 80, protocol: 'TCP' }] }] } },
+    subresource: 'status',
+    edit: (object) => (object.status.loadBalancer.ingress = [{ hostname: 'b.io' }]),
+    warns: /dropped status.loadBalancer.ingress\[0\].ports/,
+    without: 'the same',
   },
   'principle 5: rebuilt endpoints': {
     ...of(15, 'v1 Endpoints', '/api/v1/namespaces/NS/endpoints', {
@@ -225,6 +260,7 @@ const scenarios: Record<string, Scenario & { without: 422 | 'differs' | 'the sam
     status: { loadBalancer: { ingress: ['10.2.0.1', '10.2.0.2'].map((ip) => ({ ip, ipMode: 'Proxy' })) } },
     subresource: 'status',
     edit: (object) => (object.status.loadBalancer.ingress[0] = { ip: '10.2.0.3' }),
+    warns: /dropped .*ipMode/,
     without: 'differs',
   },
   'principle 6: a made-up emptyDir and hostPort are no edits': {
@@ -250,12 +286,14 @@ const scenarios: Record<string, Scenario & { without: 422 | 'differs' | 'the sam
     ...deployment(20, grpcProbe),
     edit: (object) => (firstContainer(object).livenessProbe.tcpSocket = { port: 80 }),
     currentAlso: (object) => delete firstContainer(object).livenessProbe.grpc,
+    warns: /dropped .*grpc/,
     without: 'differs',
   },
   'principle 7: a chosen volume source replaces an ephemeral one': {
     ...podTemplate(15, { ...spread, volumes: [{ name: 'v', ephemeral }] }),
     edit: (object) => (podSpecOf(object).volumes[0].emptyDir = {}),
     currentAlso: (object) => delete podSpecOf(object).volumes[0].ephemeral,
+    warns: /dropped .*ephemeral/,
     without: 'differs',
   },
   'principle 7: the server repairs a load balancer that becomes a plain service': {
@@ -286,6 +324,7 @@ const scenarios: Record<string, Scenario & { without: 422 | 'differs' | 'the sam
     protobuf: true,
     edit: (object) => (object.status.readyReplicas = 2),
     currentAlso: (object) => (object.status.availableReplicas = 2),
+    warns: /status.availableReplicas/,
     without: 'differs',
   },
   "principle 8: a job's ready falls with active": {
@@ -296,6 +335,7 @@ const scenarios: Record<string, Scenario & { without: 422 | 'differs' | 'the sam
     subresource: 'status',
     edit: (object) => (object.status.active = 1),
     currentAlso: (object) => (object.status.ready = 1),
+    warns: /status.ready/,
     without: 'differs',
   },
   'principle 9: managedFields sent back without fieldsType': {
@@ -371,12 +411,14 @@ const scenarios: Record<string, Scenario & { without: 422 | 'differs' | 'the sam
   "an operator with an older CRD changes a route's weights": {
     ...route({ http, timeout: '1s' }),
     edit: shiftWeights,
+    warns: /kept .*retries/,
     without: 'differs',
   },
   'it does so with a merge patch': {
     ...route({ http }),
     edit: shiftWeights,
     patch: mergePatchOf(({ spec }) => ({ spec: { http: spec.http } })),
+    warns: /kept .*retries/,
     without: 'differs',
   },
   'it stores a null': {
@@ -405,13 +447,14 @@ function withoutFieldsType(object, stored) {
   }));
 }
 
-for (const [name, { without, ...scenario }] of Object.entries(scenarios)) {
+for (const [name, { without, warns = /^$/, ...scenario }] of Object.entries(scenarios)) {
   test(name, async (t) => {
     const { cluster, proxy } = await setUp();
     const { current, proxied, direct } = await editThreeWays(cluster, proxy, scenario);
     t.is(current.status, 200, current.text);
     t.is(proxied.status, 200, proxied.text);
     t.deepEqual(proxied.object, current.object);
+    t.regex(proxied.warning, warns);
     t.is(direct.status, without === 422 ? 422 : 200, direct.text);
     if (without === 'the same') t.deepEqual(direct.object, current.object);
     else t.notDeepEqual(direct.object, current.object);
@@ -447,13 +490,35 @@ test('principle 7: a value replaces a valueFrom of an unknown sort', async (t) =
   t.deepEqual(proxied.object, current.object);
 });
 
-test('principle 5: doubt gets a 422 that names the list, and nothing is written', async (t) => {
-  const { cluster, proxy } = await setUp();
-  const edit = (object) => (object.spec.ingress[0].ports = [{ port: 22 }]);
-  const { proxied } = await editThreeWays(cluster, proxy, { ...policy([{ port: 1000, endPort: 2000 }]), edit });
-  t.like(JSON.parse(proxied.text), { code: 422, details: { causes: [{ field: 'spec.ingress' }] } });
-  t.deepEqual(proxied.object.spec.ingress, [{ ports: [{ protocol: 'TCP', port: 1000, endPort: 2000 }] }]);
-});
+const fromPodA = [{ podSelector: { matchLabels: labels } }];
+const range = (protocol) => ({ protocol, port: 8000, endPort: 9000 });
+const wouldOpenPorts: Record<string, [number, object[], (rule) => unknown]> = {
+  'an unrelated port': [15, [range('TCP')], (rule) => (rule.ports = [{ port: 22 }])],
+  'two other ports for the same peer': [
+    20,
+    [range('TCP'), range('UDP')],
+    (rule) => (rule.ports = [{ port: 22 }, { port: 443 }]),
+  ],
+  'the same port for every address': [15, [range('TCP')], (rule) => (rule.from = [{ ipBlock: { cidr: '0.0.0.0/0' } }])],
+};
+
+for (const [name, [release, ports, edit]] of Object.entries(wouldOpenPorts)) {
+  test(`principle 5: a rule with a port range is replaced by ${name}: 422, and nothing is written`, async (t) => {
+    const { cluster, proxy } = await setUp();
+    const ingress = [{ from: fromPodA, ports }];
+    const { proxied, direct } = await editThreeWays(cluster, proxy, {
+      ...policy([]),
+      client: knows(release, 'networking.k8s.io/v1 NetworkPolicy'),
+      stored: { spec: { podSelector: {}, ingress } },
+      edit: (object) => edit(object.spec.ingress[0]),
+    });
+    t.is(proxied.status, 422, proxied.text);
+    t.regex(JSON.parse(proxied.text).details.causes[0].field, /^spec\.ingress/);
+    t.regex(proxied.text, /endPort/);
+    t.deepEqual(proxied.object.spec.ingress, ingress);
+    t.notRegex(JSON.stringify(direct.object.spec), /endPort/);
+  });
+}
 
 test('principle 10: numbers beyond 2^53 come through, sent or kept', async (t) => {
   const { cluster, proxy } = await setUp();

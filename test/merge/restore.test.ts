@@ -1,5 +1,6 @@
 import test from 'ava';
 
+import { equal } from '../../src/api/json.ts';
 import { parseJson, stringifyJson } from '../../src/codec/json.ts';
 import { pathsOf } from '../../src/merge/findings.ts';
 import { builtInKnowledge, canLose, customKnowledge, knowledgeAt } from '../../src/merge/knowledge.ts';
@@ -129,18 +130,21 @@ const cases: Record<string, any> = {
     stored: [{ name: 'a', image: 'x', restartPolicy: 'Always' }],
     sent: [{ name: 'b', image: 'y' }],
     intended: AS_SENT,
+    dropped: ['[0].restartPolicy'],
   },
-  'principle 5: a rename is in doubt': {
+  'principle 5: a rename is a guess': {
     client: knows(25, 'v1 Pod spec.initContainers'),
     stored: [{ name: 'a', image: 'x', restartPolicy: 'Always' }],
     sent: [{ name: 'b', image: 'x' }],
-    intended: REFUSED,
+    intended: [{ name: 'b', image: 'x', restartPolicy: 'Always' }],
+    guessed: ['[0].restartPolicy'],
   },
   'principle 5: a new emptyDir is not the unknown volume renamed': {
     client: knows(15, 'v1 Pod spec.volumes'),
     stored: [{ name: 'a', ephemeral: {} }],
     sent: [{ name: 'b', emptyDir: {} }],
     intended: AS_SENT,
+    dropped: ['[0].ephemeral'],
   },
   'principle 5: ports go by port and protocol, TCP by default': {
     client: knows(15, 'v1 Service spec.ports', 19),
@@ -174,24 +178,30 @@ const cases: Record<string, any> = {
       { name: 'a', port: 2, appProtocol: 'x' },
       { name: 'b', port: 3, appProtocol: 'y' },
     ],
+    guessed: ['[0].appProtocol', '[1].appProtocol'],
   },
-  'principle 5: a port whose number and name went to two ports is in doubt': {
+  'principle 5: a port whose number and name went to two ports is a guess': {
     client: servicePorts,
     stored: [{ name: 'a', port: 1, appProtocol: 'x' }],
     sent: [
       { name: 'b', port: 1 },
       { name: 'a', port: 2 },
     ],
-    intended: REFUSED,
+    intended: [
+      { name: 'b', port: 1 },
+      { name: 'a', port: 2, appProtocol: 'x' },
+    ],
+    guessed: ['[1].appProtocol'],
   },
-  'principle 5: so is one with the number of one port and the name of another': {
+  'principle 5: one with the number of one port and the name of another is not sure either': {
     client: servicePorts,
     stored: [
       { name: 'a', port: 1, appProtocol: 'x' },
       { name: 'b', port: 2 },
     ],
     sent: [{ name: 'b', port: 1 }],
-    intended: REFUSED,
+    intended: [{ name: 'b', port: 1 }],
+    dropped: ['[0].appProtocol'],
   },
   'principle 5: a port that is only renamed is the same port': {
     client: servicePorts,
@@ -213,18 +223,21 @@ const cases: Record<string, any> = {
     stored: [{ ...spread, matchLabelKeys: ['k'] }],
     sent: [{ ...spread, whenUnsatisfiable: 'DoNotSchedule' }],
     intended: [{ ...spread, whenUnsatisfiable: 'DoNotSchedule', matchLabelKeys: ['k'] }],
+    guessed: ['[0].matchLabelKeys'],
   },
-  'principle 5: an item with no name that differs only in its key is in doubt': {
+  'principle 5: an item with no name that differs only in its key is a guess': {
     client: knowsRoute('spec.listeners'),
     stored: [{ port: 1, mode: 'a', timeout: '1s' }],
     sent: [{ port: 2, mode: 'a' }],
-    intended: REFUSED,
+    intended: [{ port: 2, mode: 'a', timeout: '1s' }],
+    guessed: ['[0].timeout'],
   },
   'principle 5: a condition of another type is new': {
     client: knows(15, 'v1 Pod status.conditions'),
     stored: [{ type: 'A', status: 'True', observedGeneration: 1 }],
     sent: [{ type: 'B', status: 'True' }],
     intended: AS_SENT,
+    dropped: ['[0].observedGeneration'],
   },
   'principle 5: an Ingress path with another backend is the same path': {
     client: ingressRules,
@@ -249,8 +262,9 @@ const cases: Record<string, any> = {
     stored: [rule('h', served('/a', 'a', 80, 'Prefix'))],
     sent: [rule('h', served('/b', 'a', 80))],
     intended: [rule('h', served('/b', 'a', 80, 'Prefix'))],
+    guessed: ['[0].http.paths[0].pathType'],
   },
-  'principle 5: rules that get other peers keep their port ranges': {
+  'principle 5: a port range does not follow a rule to other peers': {
     client: policyRules,
     stored: [
       { from: peers('a'), ports: [{ port: 1, endPort: 5 }] },
@@ -260,12 +274,9 @@ const cases: Record<string, any> = {
       { from: peers('c'), ports: [{ port: 7 }] },
       { from: peers('d'), ports: [{ port: 1 }, { port: 22 }] },
     ],
-    intended: [
-      { from: peers('c'), ports: [{ port: 7, endPort: 9 }] },
-      { from: peers('d'), ports: [{ port: 1, endPort: 5 }, { port: 22 }] },
-    ],
+    intended: REFUSED,
   },
-  'principle 5: an item that only lost values is the same item': {
+  'principle 5: a rule with the same peers is the same rule': {
     client: policyRules,
     stored: [{ ports: [{ port: 1, endPort: 5 }, { port: 80 }, { port: 81 }] }],
     sent: [{ ports: [{ port: 1 }] }],
@@ -276,8 +287,9 @@ const cases: Record<string, any> = {
     stored: [{ port: 1, appProtocol: 'x' }],
     sent: [{ port: 2 }],
     intended: [{ port: 2, appProtocol: 'x' }],
+    guessed: ['[0].appProtocol'],
   },
-  'principle 5: two mounts of one volume, both moved, are in doubt': {
+  'principle 5: a tie is no match': {
     client: knows(13, 'v1 Pod spec.containers.0.volumeMounts'),
     stored: [
       { name: 'v', mountPath: '/a', subPathExpr: 'a' },
@@ -287,7 +299,11 @@ const cases: Record<string, any> = {
       { name: 'v', mountPath: '/c' },
       { name: 'v', mountPath: '/d' },
     ],
-    intended: REFUSED,
+    intended: [
+      { name: 'v', mountPath: '/c' },
+      { name: 'v', mountPath: '/d' },
+    ],
+    dropped: ['[0].subPathExpr', '[1].subPathExpr'],
   },
   'principle 5: keys can repeat': {
     client: knows(15, 'v1 Pod spec.containers.0.env'),
@@ -304,7 +320,7 @@ const cases: Record<string, any> = {
       { name: 'A', value: '2' },
     ],
   },
-  'principle 5: unique names serve as keys': {
+  'principle 5: unique names do not make a list a keyed one': {
     client: knowsRoute('spec.http'),
     stored: [
       { name: 'a', prefix: '/a', ...retries(1) },
@@ -314,10 +330,7 @@ const cases: Record<string, any> = {
       { name: 'c', prefix: '/c' },
       { name: 'a', prefix: '/z' },
     ],
-    intended: [
-      { name: 'c', prefix: '/c' },
-      { name: 'a', prefix: '/z', ...retries(1) },
-    ],
+    intended: REFUSED,
   },
   "principle 5: a CRD's list keys are used": {
     client: knowsRoute('spec.listeners'),
@@ -368,12 +381,14 @@ const cases: Record<string, any> = {
       { route: [to('b', 5)], ...retries(2) },
       { route: [to('a', 6)], ...retries(1) },
     ],
+    guessed: ['[0].retries', '[1].retries'],
   },
   'principle 5: swapped weights stay with their hosts': {
     client: knowsRoute('spec.http.0.route'),
     stored: [to('a', 90, { headers: 'x' }), to('b', 10)],
     sent: [to('a', 10), to('b', 90)],
     intended: [to('a', 10, { headers: 'x' }), to('b', 90)],
+    guessed: ['[0].headers'],
   },
   'principle 5: a deleted item and an unrelated new one are in doubt': {
     client: policyPorts,
@@ -381,11 +396,12 @@ const cases: Record<string, any> = {
     sent: [{ protocol: 'UDP', port: 22 }],
     intended: REFUSED,
   },
-  'principle 5: a toleration with another key is not an edit': {
+  'principle 5: a toleration with another key is a guess': {
     client: knows(33, 'v1 Pod spec.tolerations'),
     stored: [{ key: 'a', value: 'v', effect: 'NoSchedule', future: 1 }],
     sent: [{ key: 'b', value: 'v', effect: 'NoSchedule' }],
-    intended: REFUSED,
+    intended: [{ key: 'b', value: 'v', effect: 'NoSchedule', future: 1 }],
+    guessed: ['[0].future'],
   },
   'principle 5: doubt with nothing at stake is no refusal': {
     client: policyPorts,
@@ -399,17 +415,14 @@ const cases: Record<string, any> = {
     sent: [{ path: '/b' }],
     intended: AS_SENT,
   },
-  'principle 5: there is no doubt when all candidates hold the same': {
+  'principle 5: there is doubt even when all candidates hold the same': {
     client: knowsRoute('spec.http'),
     stored: [
       { prefix: '/a', ...retries(3) },
       { prefix: '/b', ...retries(3) },
     ],
     sent: [{ prefix: '/c' }, { prefix: '/d' }],
-    intended: [
-      { prefix: '/c', ...retries(3) },
-      { prefix: '/d', ...retries(3) },
-    ],
+    intended: REFUSED,
   },
   'principle 5: nothing is at stake when the client sends the field itself': {
     client: policyRules,
@@ -422,6 +435,7 @@ const cases: Record<string, any> = {
     stored: [bundle('a')],
     sent: [{ secret: { name: 's' } }],
     intended: AS_SENT,
+    dropped: ['[0].clusterTrustBundle'],
   },
   'principle 5: unknown fields that are sent tell twins apart': {
     client: policyPorts,
@@ -470,6 +484,7 @@ const cases: Record<string, any> = {
     ],
     sent: [{ ip: 'b' }, { ip: 'c' }],
     intended: [{ ip: 'b', ipMode: 'Proxy' }, { ip: 'c' }],
+    dropped: ['[0].ipMode'],
   },
   'principle 5: endpoints keep their protocols when every address and the set of ports change': {
     client: knows(15, 'v1 Endpoints subsets'),
@@ -492,6 +507,76 @@ const cases: Record<string, any> = {
         ],
       },
     ],
+    guessed: ['[0].ports[1].appProtocol'],
+  },
+  'principle 5: a unique name is sure in a list with no key': {
+    client: knowsRoute('spec.http'),
+    stored: [{ name: 'a', prefix: '/a', ...retries(1) }],
+    sent: [
+      { name: 'c', prefix: '/a' },
+      { name: 'a', prefix: '/z' },
+    ],
+    intended: [
+      { name: 'c', prefix: '/a' },
+      { name: 'a', prefix: '/z', ...retries(1) },
+    ],
+  },
+  'principle 5: a guess does not carry a field that grants access': {
+    client: knows(15, 'v1 Pod spec.containers'),
+    stored: [{ name: 'a', image: 'x', securityContext: { seccompProfile: { type: 'Unconfined' } } }],
+    sent: [{ name: 'b', image: 'x', securityContext: {} }],
+    intended: REFUSED,
+  },
+  'principle 5: nor one inside an unknown value': {
+    client: knows(5, 'v1 Pod spec.containers'),
+    stored: [{ name: 'a', image: 'x', envFrom: [{ secretRef: { name: 's' } }] }],
+    sent: [{ name: 'b', image: 'x' }],
+    intended: REFUSED,
+  },
+  'principle 5: a deletion beside a guess is reported, at its stored index': {
+    client: knowsRoute('spec.http'),
+    stored: [
+      { prefix: '/a', ...retries(1) },
+      { prefix: '/b', route: [to('b', 1)], ...retries(2) },
+    ],
+    sent: [{ prefix: '/b', route: [to('b', 2)] }],
+    intended: [{ prefix: '/b', route: [to('b', 2)], ...retries(2) }],
+    guessed: ['[0].retries'],
+    dropped: ['[0].retries'],
+  },
+  'principle 5: so is a deletion inside a guessed item, of an item or a field': {
+    client: knows(15, 'v1 Pod spec.containers'),
+    stored: [
+      {
+        name: 'a',
+        image: 'x',
+        env: [{ name: 'A', valueFrom: fileRef }, { name: 'B' }],
+        livenessProbe: { grpc: { port: 1 } },
+      },
+    ],
+    sent: [{ name: 'b', image: 'x', env: [{ name: 'B' }] }],
+    intended: AS_SENT,
+    dropped: ['[0].env[0].valueFrom.fileKeyRef', '[0].livenessProbe.grpc'],
+  },
+  'principle 5: which of two twins is the new one is a guess': {
+    client: sources,
+    stored: [bundle('a')],
+    sent: [{}, {}],
+    intended: [bundle('a'), {}],
+    guessed: ['[0].clusterTrustBundle'],
+  },
+  'principle 5: it makes no difference which of two equal twins was deleted': {
+    client: sources,
+    stored: [bundle('a'), bundle('a')],
+    sent: [{}],
+    intended: [bundle('a')],
+  },
+  'principle 5: a map key that may have been renamed is reported': {
+    client: knowsRoute('spec.backends'),
+    stored: { a: { host: 'a', timeout: '1s' } },
+    sent: { b: { host: 'a' } },
+    intended: AS_SENT,
+    dropped: ['a.timeout'],
   },
   'principle 5: the values of a map are restored by their keys': {
     client: knowsRoute('spec.backends'),
@@ -567,18 +652,21 @@ const cases: Record<string, any> = {
     stored: { grpc: { port: 1 }, terminationGracePeriodSeconds: 5 },
     sent: { exec: {} },
     intended: { exec: {}, terminationGracePeriodSeconds: 5 },
+    dropped: ['grpc'],
   },
   'principle 7: a 1.6 client means its emptyDir': {
     client: knows(6, 'v1 Pod spec.volumes.0'),
     stored: { csi: { driver: 'd' } },
     sent: { emptyDir: {} },
     intended: AS_SENT,
+    dropped: ['csi'],
   },
   'principle 7: a member newer than the schema is replaced too': {
     client: knows(30, 'v1 Pod spec.volumes.0', 99),
     stored: { futureSource: { a: 1 }, futureFlag: true },
     sent: { emptyDir: {} },
     intended: { emptyDir: {}, futureFlag: true },
+    dropped: ['futureSource'],
   },
   'principle 7: a new struct beside a member is not a member': {
     client: knows(30, 'v1 Pod spec.volumes.0', 99),
@@ -591,24 +679,28 @@ const cases: Record<string, any> = {
     stored: { valueFrom: fileRef },
     sent: { value: 'v', valueFrom: {} },
     intended: { value: 'v' },
+    dropped: ['valueFrom.fileKeyRef'],
   },
   'principle 7: subPath replaces subPathExpr': {
     client: knows(13, 'v1 Pod spec.containers.0.volumeMounts.0'),
     stored: { subPathExpr: 'e' },
     sent: { subPath: 'p' },
     intended: AS_SENT,
+    dropped: ['subPathExpr'],
   },
   'principle 7: a selector replaces an ipBlock': {
     client: knows(7, 'networking.k8s.io/v1 NetworkPolicy spec.ingress.0.from.0'),
     stored: { ipBlock: { cidr: 'c' } },
     sent: { podSelector: {} },
     intended: AS_SENT,
+    dropped: ['ipBlock'],
   },
   'principle 7: a changed discriminator drops the member that it named': {
     client: knows(22, 'flowcontrol.apiserver.k8s.io/v1beta1 PriorityLevelConfiguration spec', 28),
     stored: { type: 'Exempt', exempt: { lendablePercent: 1 } },
     sent: { type: 'Limited' },
     intended: AS_SENT,
+    dropped: ['exempt'],
   },
   'principle 7: what depends on the type of a Service is left to the server': {
     client: knows(15, 'v1 Service spec'),
@@ -621,18 +713,21 @@ const cases: Record<string, any> = {
     stored: { replicas: 3, readyReplicas: 3, availableReplicas: 3 },
     sent: { replicas: 3, readyReplicas: 1 },
     intended: { replicas: 3, readyReplicas: 1, availableReplicas: 1 },
+    dropped: ['availableReplicas'],
   },
   'principle 8: ready falls to nothing with active': {
     client: knows(15, 'batch/v1 Job status'),
     stored: { active: 2, ready: 2, terminating: 1 },
     sent: { succeeded: 2 },
     intended: { succeeded: 2, ready: 0 },
+    dropped: ['ready', 'terminating'],
   },
   'principle 8: readyReplicas rises with availableReplicas': {
     client: knows(5, 'extensions/v1beta1 Deployment status', 15),
     stored: { replicas: 3, readyReplicas: 1 },
     sent: { replicas: 3, availableReplicas: 2 },
     intended: { replicas: 3, availableReplicas: 2, readyReplicas: 2 },
+    dropped: ['readyReplicas'],
   },
   'principle 8: a source in another spelling has not changed': {
     client: knows(15, 'v1 Pod status.containerStatuses.0'),
@@ -704,6 +799,7 @@ const cases: Record<string, any> = {
       backend: { serviceName: 's' },
       rules: [{ http: { paths: [{ path: '/a', pathType: 'Exact', backend: { serviceName: 's', servicePort: 2 } }] } }],
     },
+    dropped: ['backend.resource'],
   },
   'a write to the status has nothing at stake in the spec': {
     client: knows(25, 'v1 Pod'),
@@ -714,7 +810,7 @@ const cases: Record<string, any> = {
     },
     sent: { spec: { initContainers: [{ name: 'b' }] }, status: {} },
     intended: {
-      spec: { schedulingGates: [{ name: 'g' }], initContainers: [{ name: 'b' }] },
+      spec: { initContainers: [{ name: 'b', restartPolicy: 'Always' }], schedulingGates: [{ name: 'g' }] },
       status: { hostIPs: [{ ip: 'a' }] },
     },
     kept: ['status.hostIPs'],
@@ -728,12 +824,15 @@ const cases: Record<string, any> = {
   },
 };
 
-for (const [name, { client, stored, sent, intended, kept, surprises, subresource }] of Object.entries(cases)) {
+for (const [name, { client, stored, sent, intended, subresource, ...expected }] of Object.entries(cases)) {
+  const { kept, surprises, guessed = [], dropped = [] } = expected;
   test(name, (t) => {
     const result = restore(deepFreeze(stored), deepFreeze(sent), client, { subresource });
     t.is(pathsOf(result.findings, 'doubt').length > 0, intended === REFUSED);
     if (intended === REFUSED) return;
     t.deepEqual(result.intended, intended === AS_SENT ? sent : intended === AS_STORED ? stored : intended);
+    t.deepEqual(pathsOf(result.findings, 'guessed').map(formatPath), guessed);
+    t.deepEqual(pathsOf(result.findings, 'dropped').map(formatPath), dropped);
     if (kept) t.deepEqual(pathsOf(result.findings, 'kept').map(formatPath), kept);
     if (surprises) t.deepEqual(pathsOf(result.findings, 'unexpected').map(formatPath), surprises);
   });
@@ -779,7 +878,8 @@ for (const [name, [client, known, unknown]] of Object.entries(longLists)) {
     const items = (item) => Array.from({ length: 10_000 }, (_, i) => item(i));
     const stored = items((i) => ({ ...known(i, 'a'), ...unknown(i) }));
     const { intended } = restore(stored, items((i) => known(i, 'ab')).reverse(), client);
-    t.is(stringifyJson(intended), stringifyJson(items((i) => ({ ...known(i, 'ab'), ...unknown(i) })).reverse()));
+    // A difference between lists of this length takes minutes to print.
+    t.true(equal(intended, items((i) => ({ ...known(i, 'ab'), ...unknown(i) })).reverse()));
   });
 }
 
@@ -843,6 +943,11 @@ test('every type and field in config/restore.json is in the schema', (t) => {
   ].flatMap(Object.keys);
   t.deepEqual(
     tabled.flatMap((type) => named(type).filter((path) => !fields.get(type)?.has(path.split('.')[0]!))),
+    [],
+  );
+  const anywhere = new Set([...fields.values()].flatMap((names) => [...names]));
+  t.deepEqual(
+    TABLES.grantsAccess.filter(({ field }) => !field.split('.').every((step) => anywhere.has(step))),
     [],
   );
 });

@@ -31,7 +31,7 @@ export interface Scenario {
 
 /**
  * Makes the edit three times, each on a copy of its own: as a current client directly, and as the old client both
- * through the proxy and directly. Gives each answer's status code and the object as it was then stored.
+ * through the proxy and directly. Gives each answer's status code and warning, and the object as it was then stored.
  */
 export async function editThreeWays(cluster, proxy, scenario: Scenario) {
   const { client, verbs } = scenario;
@@ -68,7 +68,7 @@ async function editOnce(cluster, caller, scenario: Scenario, age: 'old' | 'curre
   if (age === 'current') scenario.currentAlso?.(edited);
 
   const target = scenario.subresource ? `${path}/${scenario.subresource}` : path;
-  const { status, text } = await send(
+  const { status, text, headers } = await send(
     caller,
     target,
     scenario,
@@ -76,7 +76,18 @@ async function editOnce(cluster, caller, scenario: Scenario, age: 'old' | 'curre
     read,
     age === 'old' ? scenario.client.release : 34,
   );
-  return { status, text, object: comparable(await cluster.admin.read(path)) };
+  return { status, text, warning: proxyWarning(headers), object: comparable(await cluster.admin.read(path)) };
+}
+
+/** The `Warning` headers that the proxy added, as one text. Empty if there are none. */
+export function proxyWarning({ warning }): string {
+  return (
+    [warning ?? []]
+      .flat()
+      .join(', ')
+      .match(/"kube-skew-proxy: (?:[^"\\]|\\.)*"/g)
+      ?.join(', ') ?? ''
+  );
 }
 
 function send(caller, path: string, { patch, protobuf }: Scenario, edited, read, release) {
