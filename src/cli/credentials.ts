@@ -12,7 +12,7 @@ import { StateDirectory } from '../server/state-directory.ts';
 import { clientAuthoritiesFrom } from '../server/tls/client-authorities.ts';
 import { selfSignedIn } from '../server/tls/self-signed.ts';
 import { certificateFrom } from '../server/tls/serving-certificate.ts';
-import type { Options } from './options.ts';
+import type { Options, ServiceOptions } from './options.ts';
 
 /** What the listener proves itself with, and what it knows its callers by. */
 export interface ListenerCredentials {
@@ -21,16 +21,23 @@ export interface ListenerCredentials {
 }
 
 export async function loadListenerCredentials(options: Options, reloader: Reloader): Promise<ListenerCredentials> {
-  const { listen, certificate, clientCaFile, identity, extraNames } = options;
   const state = new StateDirectory(options.stateDir);
   const destination = options.writeKubeconfig ?? options.writeServiceAccount;
-  const secret = identity === 'own' && destination !== undefined ? secretFor(state, destination) : undefined;
-  if (listen.scheme !== 'https') return { tls: undefined, secret };
+  const secret = options.identity === 'own' && destination !== undefined ? secretFor(state, destination) : undefined;
+  return { tls: await loadListenerTls(options, reloader, state), secret };
+}
 
+/** Nothing for a listener that serves no TLS. */
+export async function loadListenerTls(
+  { listen, certificate, clientCaFile, extraNames, stateDir }: ServiceOptions,
+  reloader: Reloader,
+  state = new StateDirectory(stateDir),
+): Promise<ListenerTls | undefined> {
+  if (listen.scheme !== 'https') return undefined;
   const names = [...new Set(['localhost', '127.0.0.1', '::1', reachableHost(listen), ...extraNames])];
   const clients = clientCaFile === undefined ? undefined : await reloader.follow(clientAuthoritiesFrom(clientCaFile));
   const serving = await reloader.follow(certificate ? certificateFrom(certificate) : selfSignedIn(state, names));
-  return { tls: { serving, clients }, secret };
+  return { serving, clients };
 }
 
 /** Writes the files that point agents at `address`, and again when the pod's token or the proxy's CA changes. */

@@ -100,6 +100,7 @@ export class CommandLine<Name extends string> {
   }
 
   #values(name: string): string[] {
+    if (!Object.hasOwn(this.#flags, name)) return [];
     const variable = this.#environment[variableOf(name)]?.trim() ?? '';
     const fromEnvironment = this.#flags[name]?.repeatable ? variable.split(/[\s,]+/) : [variable];
     return (this.#given.get(name) ?? fromEnvironment).filter((text) => text !== '');

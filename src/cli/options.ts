@@ -16,26 +16,15 @@ import type { ServeFlag } from './commands.ts';
 import type { CommandLine, Environment } from './flags.ts';
 import { defaultKubeconfig, defaultStateDirectory, isSameFile } from './locations.ts';
 
-/** The flags of `serve`, checked against each other. Times are in milliseconds. */
-export interface Options extends AssumedClientFlags {
-  /** None for the in-cluster configuration. */
-  readonly kubeconfig: string | undefined;
-  readonly upstreams: string[];
+/** The flags that `serve` and `webhook` share. Times are in milliseconds. */
+export interface ServiceOptions extends AssumedClientFlags {
   readonly listen: ListenAddress;
   readonly adminListen: TcpAddress | undefined;
   readonly certificate: CertificateFiles | undefined;
   readonly extraNames: readonly string[];
   readonly stateDir: string;
-  readonly writeKubeconfig: string | undefined;
-  readonly writeServiceAccount: string | undefined;
-  readonly serviceAccountDir: string;
-  readonly prepareOnly: boolean;
-  readonly identity: IdentityMode;
   readonly clientCaFile: string | undefined;
-  readonly frontProxy: { readonly certFile: string; readonly keyFile: string } | undefined;
-  readonly trustLoopback: boolean;
   readonly config: string | undefined;
-  readonly retiredApis: boolean;
   readonly observe: boolean;
   readonly receiveTimeout: number;
   readonly shutdownDelay: number;
@@ -44,45 +33,72 @@ export interface Options extends AssumedClientFlags {
   readonly logFormat: 'json' | 'pretty' | undefined;
 }
 
+/** The flags of `serve`, checked against each other. */
+export interface Options extends ServiceOptions {
+  /** None for the in-cluster configuration. */
+  readonly kubeconfig: string | undefined;
+  readonly upstreams: string[];
+  readonly writeKubeconfig: string | undefined;
+  readonly writeServiceAccount: string | undefined;
+  readonly serviceAccountDir: string;
+  readonly prepareOnly: boolean;
+  readonly identity: IdentityMode;
+  readonly frontProxy: { readonly certFile: string; readonly keyFile: string } | undefined;
+  readonly trustLoopback: boolean;
+  readonly retiredApis: boolean;
+}
+
 type Line = CommandLine<ServeFlag>;
 
 const LOG_LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'];
 
 /** Throws a UsageError with every problem. */
 export function readOptions(line: Line, environment: Environment): Options {
-  const listen = line.parsed('listen', parseListenAddress);
   const identity = line.choice('identity', IDENTITY_MODES);
-  const serving = pairOf(line, 'tls-cert-file', 'tls-private-key-file');
+  const { listen, ...service } = readServiceOptions(line, environment);
   const options = {
+    ...service,
     upstreams: line.all('upstream', parseServer),
-    adminListen: line.parsed('admin-listen', parsePlainAddress),
-    certificate: serving && { ...serving, caFile: line.text('tls-ca-file') },
-    extraNames: line.all('tls-san', parseHostName),
-    stateDir: resolve(line.text('state-dir') ?? defaultStateDirectory(environment)),
     writeKubeconfig: line.text('write-kubeconfig'),
     writeServiceAccount: line.text('write-service-account'),
     serviceAccountDir: resolve(line.text('service-account-dir') ?? ''),
     prepareOnly: line.isOn('prepare-only'),
-    clientCaFile: line.text('client-ca-file'),
     frontProxy: pairOf(line, 'proxy-client-cert-file', 'proxy-client-key-file'),
     trustLoopback: line.isOn('trust-loopback'),
-    config: line.text('config'),
-    ...readAssumedClientFlags(line),
     retiredApis: line.isOn('serve-retired-apis'),
+    kubeconfig: kubeconfigOf(line, environment),
+  };
+  if (identity !== undefined) checkIdentity(line, identity, listen);
+  checkOutputs(line, options.kubeconfig);
+  line.finish();
+  // Both have defaults, so `finish` has thrown if either is missing.
+  return { ...options, listen: listen!, identity: identity! };
+}
+
+/** Leaves its problems on `line`. There is no `listen` if that is one of them. A flag that the command lacks is unset. */
+export function readServiceOptions(
+  line: Line,
+  environment: Environment,
+): Omit<ServiceOptions, 'listen'> & { listen: ListenAddress | undefined } {
+  const listen = line.parsed('listen', parseListenAddress);
+  const serving = pairOf(line, 'tls-cert-file', 'tls-private-key-file');
+  if (listen !== undefined) checkListener(line, listen);
+  return {
+    listen,
+    ...readAssumedClientFlags(line),
+    adminListen: line.parsed('admin-listen', parsePlainAddress),
+    certificate: serving && { ...serving, caFile: line.text('tls-ca-file') },
+    extraNames: line.all('tls-san', parseHostName),
+    stateDir: resolve(line.text('state-dir') ?? defaultStateDirectory(environment)),
+    clientCaFile: line.text('client-ca-file'),
+    config: line.text('config'),
     observe: line.isOn('observe'),
     receiveTimeout: line.parsed('receive-timeout', (text) => parseSeconds(text, 1)) ?? 0,
     shutdownDelay: line.parsed('shutdown-delay', (text) => parseSeconds(text, 0)) ?? 0,
     shutdownTimeout: line.parsed('shutdown-timeout', (text) => parseSeconds(text, 0)) ?? 0,
     logLevel: line.choice('log-level', LOG_LEVELS) ?? 'info',
     logFormat: line.choice('log-format', ['json', 'pretty']),
-    kubeconfig: kubeconfigOf(line, environment),
   };
-  if (listen !== undefined) checkListener(line, listen);
-  if (identity !== undefined) checkIdentity(line, identity, listen);
-  checkOutputs(line, options.kubeconfig);
-  line.finish();
-  // Both have defaults, so `finish` has thrown if either is missing.
-  return { ...options, listen: listen!, identity: identity! };
 }
 
 function kubeconfigOf(line: Line, environment: Environment): string | undefined {
@@ -170,7 +186,7 @@ function checkOutputs(line: Line, kubeconfig: string | undefined): void {
   }
 }
 
-function parseServer(text: string): string {
+export function parseServer(text: string): string {
   const url = URL.canParse(text) ? new URL(text) : undefined;
   // The text is not repeated, because it may hold a password.
   if (url === undefined || !/^https?:$/.test(url.protocol) || url.username || url.password || url.search || url.hash) {
@@ -179,7 +195,7 @@ function parseServer(text: string): string {
   return text;
 }
 
-function parseHostName(text: string): string {
+export function parseHostName(text: string): string {
   if (isIP(text) !== 0 || /^[a-z\d]([a-z\d.-]*[a-z\d])?$/i.test(text)) return text;
   throw new Error(`${JSON.stringify(text)} is neither a DNS name nor an IP address`);
 }

@@ -1,0 +1,109 @@
+/** What the proxy and `webhook` have in common: a listener, the admin endpoints, and an orderly end. */
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+import type { Logger } from 'pino';
+
+import { formatRelease } from '../api/release.ts';
+import type { Reloader } from '../reload/reloader.ts';
+import type { ClientStats } from '../report/client-stats.ts';
+import { urlOf, type ListenAddress } from '../server/address.ts';
+import { serveAdmin } from '../server/admin/endpoints.ts';
+import { listen, type ListenerOptions } from '../server/listener.ts';
+import type { Upstream } from '../upstream/upstream.ts';
+import type { AssumedClient } from './assumed-client.ts';
+import { version } from './help.ts';
+import type { ServiceOptions } from './options.ts';
+
+export interface ServiceContext {
+  readonly logger: Logger;
+  readonly reloader: Reloader;
+  readonly assumed: AssumedClient;
+  /** Once it is aborted, the service says that it is not ready. */
+  readonly stopping: AbortSignal;
+}
+
+export interface ServiceParts extends Pick<ListenerOptions, 'tls' | 'identify' | 'handle' | 'notify'> {
+  readonly upstream: Omit<Upstream, 'askRelease'>;
+  readonly stats: ClientStats;
+  /** Runs once the address is known, and before the service can be ready. */
+  readonly onListening: (address: ListenAddress) => void | Promise<void>;
+  /** Runs once the callers are drained. */
+  readonly onDrained?: () => void;
+  /** For the line that says that it listens. */
+  readonly logFields: Record<string, string>;
+}
+
+export interface Service {
+  readonly address: ListenAddress;
+  /** Resolves when its callers are drained. */
+  close(): Promise<void>;
+}
+
+export async function startService(
+  options: ServiceOptions,
+  { logger, reloader, assumed, stopping }: ServiceContext,
+  { upstream, stats, onListening, onDrained, logFields, ...parts }: ServiceParts,
+): Promise<Service> {
+  const { observe, receiveTimeout } = options;
+  const listener = await listen({
+    ...parts,
+    address: options.listen,
+    receiveTimeout,
+    tunnel: (request, socket, head, caller) => upstream.tunnel(request, socket, head, caller),
+  });
+  await onListening(listener.address);
+
+  const admin =
+    options.adminListen &&
+    (await serveAdmin(options.adminListen, {
+      stats,
+      traffic: listener.traffic,
+      upstream,
+      reloads: reloader.states,
+      certificateExpiry: () => parts.tls?.serving.current.expires,
+      stopping,
+      observe,
+      version: version(),
+    }));
+  const assumedRelease = assumed.release === undefined ? undefined : formatRelease(assumed.release);
+  logger.info(
+    { address: urlOf(listener.address), admin: admin && urlOf(admin), ...logFields, observe, assumedRelease },
+    'listening',
+  );
+
+  return {
+    address: listener.address,
+    async close() {
+      await sleep(options.shutdownDelay);
+      const unfinished = await listener.close(options.shutdownTimeout);
+      if (unfinished > 0) logger.warn({ requests: unfinished }, 'cut the requests that outlasted --shutdown-timeout');
+      onDrained?.();
+      reloader.close();
+      await Promise.race([upstream.close(), sleep(1000)]);
+      logger.info('stopped');
+    },
+  };
+}
+
+/**
+ * Runs a service until SIGTERM or SIGINT, and resolves when its callers are drained. A second signal changes nothing: the
+ * shutdown is bounded, and cutting it short could lose the answer to a write.
+ */
+export async function untilStopped(logger: Logger, start: (stopping: AbortSignal) => Promise<Service>): Promise<void> {
+  const controller = new AbortController();
+  for (const signal of ['SIGTERM', 'SIGINT']) process.on(signal, () => controller.abort(signal));
+  const stopped = once(controller.signal, 'abort').then(() => undefined);
+  const service = await Promise.race([start(controller.signal), stopped]);
+  if (service === undefined) return;
+
+  await stopped;
+  logger.info({ signal: controller.signal.reason }, 'shutting down');
+  await service.close();
+}
+
+/** Whether a request to `url` would come back to the listener at `address`. */
+export function isOwnAddress(address: ListenAddress, url: string): boolean {
+  const originOf = (text: string): string => new URL(text).origin.replace('//localhost:', '//127.0.0.1:');
+  return address.scheme !== 'unix' && originOf(url) === originOf(urlOf(address));
+}
