@@ -12,6 +12,11 @@ export function suggestRule(userAgent: string, release?: Release): string {
   return `- { userAgent: '^${literal(product)}${end}', version: '${version}' }`;
 }
 
+/** The entry of `webhooks` that would cover a path. */
+export function suggestWebhookRule(path: string): string {
+  return `- { path: '^${literal(path)}$', version: '1.N' }`;
+}
+
 /** A regular expression for exactly this text, in characters that are safe between YAML's single quotes. */
 function literal(text: string): string {
   return text

@@ -18,6 +18,8 @@ import { clientWarnings, taintWarnings } from './warnings.ts';
 
 export interface Configuration extends Omit<Settings, 'clients'> {
   readonly clientRules: readonly ClientRule[];
+  /** A webhook is known by its path as a client is by its User-Agent, so `userAgent` here is the rule's `path`. */
+  readonly webhookRules: readonly ClientRule[];
   /** Every file that was read, so that a change to any of them can cause a reload. */
   readonly files: readonly string[];
   /** What is valid, but probably a slip. */
@@ -43,8 +45,9 @@ export async function readConfiguration(file: string, previous?: Configuration):
 
   // These look at the documents and not at `parts`, so that one mistake does not hide the others.
   const clients = entriesOf(documents, 'clients');
+  const webhooks = entriesOf(documents, 'webhooks');
   const customTypes: ClientRule['customTypes'][] = [];
-  for (const rule of clients) customTypes.push(await readCrds(rule, file, notes));
+  for (const rule of [...clients, ...webhooks]) customTypes.push(await readCrds(rule, file, notes));
   problems.push(...overlaps(entriesOf(documents, 'annotations')), ...repeatedPolicies(documents));
   if (problems.length > 0) throw new InputError(problems);
 
@@ -60,6 +63,15 @@ export async function readConfiguration(file: string, previous?: Configuration):
         release: rule.version,
         customTypes: customTypes[i],
       })),
+    webhookRules: parts
+      .flatMap((part) => part.webhooks ?? [])
+      .map(({ path, version, passThrough }, i) => ({
+        name: `webhooks[${i}]`,
+        userAgent: path,
+        release: version,
+        passThrough,
+        customTypes: customTypes[clients.length + i],
+      })),
     annotations: parts.flatMap((part) => part.annotations ?? []).map(withoutEmptyLists),
     registrationTaints: parts.flatMap((part) => part.registrationTaints ?? []),
     daemonSetNodeSelector: policy && {
@@ -71,6 +83,7 @@ export async function readConfiguration(file: string, previous?: Configuration):
   if (documents.length === 0) warnings.push({ file, cause: 'is empty, so only the built-in rules apply' });
   warnings.push(
     ...clientWarnings(read.clientRules, clients),
+    ...clientWarnings(read.webhookRules, webhooks, 'path'),
     ...taintWarnings(read.registrationTaints, entriesOf(documents, 'registrationTaints')),
     ...(previous ? checkReplacement(file, documents, previous, read) : []),
   );

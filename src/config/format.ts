@@ -55,6 +55,13 @@ export const clientRule = v.pipe(
   v.check(({ userAgent, user }) => userAgent !== undefined || user !== undefined, 'needs userAgent or user'),
 );
 
+const webhookRule = mapping({
+  path: optional(pattern, "A regular expression that the path of the webhook's URL must match. Default: every path."),
+  version: optional(release, 'The Kubernetes release that the webhook was built with, such as 1.20.'),
+  crds: optional(listOf(filled), 'Files with the CRDs that the webhook was built against, relative to this file.'),
+  passThrough: optional(flag, 'Change no answer on these paths.'),
+});
+
 export const annotationGroup = mapping({
   keys: v.pipe(
     listOf(annotationKey),
@@ -94,4 +101,5 @@ export const configuration = mapping({
     daemonSetNodeSelector,
     "Shows the DaemonSet controller each DaemonSet with its namespace's node selector.",
   ),
+  webhooks: optional(listOf(webhookRule), 'For the webhook command: rules by path. The first match wins.'),
 });

@@ -20,6 +20,7 @@ export interface ClientDefaults {
 
 const NO_CONFIGURATION: Configuration = {
   clientRules: [],
+  webhookRules: [],
   annotations: [],
   registrationTaints: [],
   daemonSetNodeSelector: undefined,

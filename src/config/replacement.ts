@@ -10,7 +10,7 @@ import { InputError, type Problem } from './input-error.ts';
  * YAML, so a reload is judged by what it would take away.
  */
 
-const SECTIONS = ['clients', 'annotations', 'registrationTaints', 'daemonSetNodeSelector'] as const;
+const SECTIONS = ['clients', 'webhooks', 'annotations', 'registrationTaints', 'daemonSetNodeSelector'] as const;
 type Section = (typeof SECTIONS)[number];
 
 /**
@@ -51,6 +51,10 @@ function entriesOf(configuration: Configuration, section: Section): { title: str
       return titled(configuration.clientRules, ({ userAgent, user }) => {
         const callers = [userAgent && `userAgent '${userAgent.source.replaceAll('\\/', '/')}'`, user && `user ${user}`];
         return `the client rule for ${callers.filter(Boolean).join(' and ')}`;
+      });
+    case 'webhooks':
+      return titled(configuration.webhookRules, ({ userAgent: path }) => {
+        return `the webhook rule for ${path ? `path '${path.source.replaceAll('\\/', '/')}'` : 'every path'}`;
       });
     case 'annotations':
       return titled(configuration.annotations, ({ keys }) => `the annotation group of ${keys[0]}`);

@@ -13,14 +13,18 @@ const SELECTING_KEYS = new Set(['name', 'userAgent', 'user']);
 const STRAY = /[\p{C}\u00a0\u2018-\u201f]/u;
 const STRAY_CAUSE = 'has a line break, a typographic quote or an invisible character, which is matched too';
 
-/** `sources[i]` is where `rules[i]` was written. */
-export function clientWarnings(rules: readonly ClientRule[], sources: readonly Source[]): Problem[] {
+/** `sources[i]` is where `rules[i]` was written, and `patternKey` is what its pattern is called there. */
+export function clientWarnings(
+  rules: readonly ClientRule[],
+  sources: readonly Source[],
+  patternKey = 'userAgent',
+): Problem[] {
   return rules.flatMap((rule, i) => {
     const source = sources[i]!;
     const written = (key: string): Json | undefined => valueAt(source.value, key);
     const noVersion = isBlank(written('version')) ? 'is empty, so this rule gives no release' : undefined;
     const warnings = keyWarnings(source, rule.name, {
-      userAgent: doubtAboutPattern(written('userAgent'), rule.userAgent, 'caller'),
+      [patternKey]: doubtAboutPattern(written(patternKey), rule.userAgent, 'caller'),
       user: doubtAboutUser(written('user')),
       version: rule.release === undefined ? noVersion : doubtAboutRelease(rule.release),
     });

@@ -7,7 +7,7 @@ import { formatRelease } from '../api/release.ts';
 import { apiVersionOf, pathOf, resourceNameOf } from '../api/request.ts';
 import type { StatusError } from '../api/status.ts';
 import type { Client } from '../client/client.ts';
-import { suggestRule } from '../client/suggest.ts';
+import { suggestRule, suggestWebhookRule } from '../client/suggest.ts';
 import { LogOnce } from '../log/once.ts';
 import { type Finding, pathsOf } from '../merge/findings.ts';
 import { fieldPath, formatPath, type Path } from '../merge/path.ts';
@@ -24,11 +24,14 @@ const MAX_LOGGED_TEXT = 256;
 export class Recorder {
   readonly #logger: Logger;
   readonly #stats: ClientStats;
+  readonly #section: 'clients' | 'webhooks';
   /** Apart from the rest, so that a flood of User-Agents cannot silence a warning. */
   readonly #greetings = new LogOnce();
   readonly #warnings = new LogOnce();
 
-  constructor(logger: Logger, stats: ClientStats) {
+  /** `section` is that of the configuration whose rules identify the clients. */
+  constructor(logger: Logger, stats: ClientStats, section: 'clients' | 'webhooks' = 'clients') {
+    this.#section = section;
     this.#logger = logger;
     this.#stats = stats;
   }
@@ -47,8 +50,8 @@ export class Recorder {
       );
     } else {
       this.#logger.info(
-        { userAgent, rule: suggestRule(userAgent) },
-        'unidentified client: its writes are not protected until a clients rule gives its release',
+        { userAgent, rule: this.#section === 'clients' ? suggestRule(userAgent) : suggestWebhookRule(userAgent) },
+        `unidentified client: its writes are not protected until a ${this.#section} rule gives its release`,
       );
     }
   }

@@ -77,7 +77,7 @@ for (const [name, rewrite] of Object.entries(SAME_MEANING)) {
 }
 
 test('an empty file sets nothing', async (t) => {
-  const nothing = { clientRules: [], annotations: [], taints: [], daemonSetNodeSelector: undefined };
+  const nothing = { clientRules: [], webhookRules: [], annotations: [], taints: [], daemonSetNodeSelector: undefined };
   for (const text of ['', '# later\n', 'clients:\n', 'daemonSetNodeSelector: {default: a=b}']) {
     t.deepEqual(await meaningOf(text), nothing);
   }

@@ -11,10 +11,12 @@ export function checkConfig(file: string): Promise<number> {
   });
 }
 
-function summaryOf({ clientRules, annotations, registrationTaints, daemonSetNodeSelector }: Configuration): string {
-  const customTypes = clientRules.reduce((sum, rule) => sum + (rule.customTypes?.size ?? 0), 0);
+function summaryOf(configuration: Configuration): string {
+  const { clientRules, webhookRules, annotations, registrationTaints, daemonSetNodeSelector } = configuration;
+  const customTypes = [...clientRules, ...webhookRules].reduce((sum, rule) => sum + (rule.customTypes?.size ?? 0), 0);
   return [
     counted(clientRules.length, 'client rule'),
+    ...(webhookRules.length > 0 ? [counted(webhookRules.length, 'webhook rule')] : []),
     counted(customTypes, 'custom resource version'),
     counted(annotations.length, 'annotation group'),
     counted(registrationTaints.length, 'taint rule'),
