@@ -14,6 +14,7 @@ export const OTHER_BINARIES: Binary[] = [
   'kube-apiserver 1.25',
   'kube-controller-manager 1.9',
   'kube-controller-manager 1.15',
+  'kube-controller-manager 1.21',
   `kube-controller-manager ${CURRENT_VERSION}`,
   'kube-scheduler 1.15',
   'kubectl 1.9',

@@ -1,17 +1,18 @@
 /**
- * Checks the schema and the protobuf codec against Kubernetes' own samples. From 1.15 on, every release has each
+ * Checks the schema, the protobuf codec and the inference of a writer's release against Kubernetes' own samples. From 1.15 on, every release has each
  * kind filled in, as both protobuf and JSON. See docs/schema.md.
  */
 import { basename } from 'node:path';
 import { parseArgs } from 'node:util';
 
 import { equal, isObject, type Json, own } from '../../src/api/json.ts';
-import { formatRelease, type Release } from '../../src/api/release.ts';
+import { formatRange, formatRelease, type Release } from '../../src/api/release.ts';
 import { messageOf } from '../../src/api/status.ts';
 import { parseJson } from '../../src/codec/json.ts';
 import { decodeProtobuf, encodeProtobuf } from '../../src/codec/protobuf/object.ts';
 import { delimitedFields } from '../../src/codec/protobuf/reader.ts';
 import { decodeWatchEvent, encodeWatchEvent } from '../../src/codec/protobuf/watch.ts';
+import { writerReleases } from '../../src/codec/protobuf/writer-releases.ts';
 import { Repository, tagOf } from './repository.ts';
 
 const SAMPLE = /^(?:pkg\/apis\/)?testdata\/HEAD\/.*\.(?:pb|json)$/;
@@ -38,6 +39,10 @@ function compare(protobuf: Buffer, json: Buffer, release: Release): string | und
   const expected = parseJson(json);
   if (!isObject(expected)) return 'the JSON sample is not an object';
   if (expected['kind'] === undefined) return compareWatchEvent(protobuf, expected);
+  const range = writerReleases(protobuf);
+  if (range === undefined || release < range.first || release > range.last) {
+    return `its writer is inferred as ${range === undefined ? 'no release' : formatRange(range)}`;
+  }
   const decoded = decodeProtobuf(protobuf, release);
   const results = {
     decoding: decoded,

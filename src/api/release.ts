@@ -10,3 +10,13 @@ export function parseRelease(text: string): Release | undefined {
 export function formatRelease(release: Release): string {
   return `1.${release}`;
 }
+
+/** A run of releases, with both ends included. */
+export interface ReleaseRange {
+  readonly first: Release;
+  readonly last: Release;
+}
+
+export function formatRange({ first, last }: ReleaseRange): string {
+  return first === last ? formatRelease(first) : `${formatRelease(first)} to ${formatRelease(last)}`;
+}

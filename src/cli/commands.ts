@@ -78,7 +78,14 @@ export const SERVE = {
     'assume-client-version': {
       value: '1.N',
       help: 'The release of callers that no rule identifies.',
-      otherwise: 'none, so they pass through',
+      otherwise: 'none, so --unidentified decides',
+    },
+    unidentified: {
+      value: 'MODE',
+      help:
+        'For the PUT of a client that no rule identifies: infer keeps the fields that its protobuf proves it cannot ' +
+        'know, pass changes nothing, and refuse answers 403 with the rule to add.',
+      default: 'infer',
     },
     'client-binary': {
       value: 'FILE',
@@ -154,7 +161,7 @@ export const CHECK_CONFIG = {
 } as const satisfies Command;
 
 export const REPORT = {
-  summary: "Print a running proxy's clients, and the fields kept or at risk.",
+  summary: 'Print which clients of a running proxy need it, why, and the rules to add.',
   argument: '[ADDRESS]',
   flags: {
     'admin-listen': {

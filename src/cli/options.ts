@@ -46,6 +46,7 @@ export interface Options extends ServiceOptions {
   readonly frontProxy: { readonly certFile: string; readonly keyFile: string } | undefined;
   readonly trustLoopback: boolean;
   readonly retiredApis: boolean;
+  readonly unidentified: 'infer' | 'pass' | 'refuse';
 }
 
 type Line = CommandLine<ServeFlag>;
@@ -66,6 +67,7 @@ export function readOptions(line: Line, environment: Environment): Options {
     frontProxy: pairOf(line, 'proxy-client-cert-file', 'proxy-client-key-file'),
     trustLoopback: line.isOn('trust-loopback'),
     retiredApis: line.isOn('serve-retired-apis'),
+    unidentified: line.choice('unidentified', ['infer', 'pass', 'refuse']) ?? 'infer',
     kubeconfig: kubeconfigOf(line, environment),
   };
   if (identity !== undefined) checkIdentity(line, identity, listen);

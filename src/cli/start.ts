@@ -58,7 +58,15 @@ export async function startProxy(options: Options, surroundings: Surroundings): 
 
   const stats = new ClientStats(observe);
   const recorder = new Recorder(logger, stats);
-  const proxy = new Router({ upstream, settings: () => settings.current, observe, recorder, logger });
+  const proxy = new Router({
+    upstream,
+    settings: () => settings.current,
+    observe,
+    unidentified: options.unidentified,
+    namesWriters: options.adminListen !== undefined,
+    recorder,
+    logger,
+  });
   const notify = createNotices(logger);
   const service = await startService(options, surroundings, {
     upstream,

@@ -2,14 +2,28 @@ import { formatRelease, type Release } from '../api/release.ts';
 import { productOf } from './user-agent.ts';
 
 /**
- * The entry of `clients` that would cover a User-Agent, as one line of YAML. With no release it says `1.N`, which the
- * configuration refuses until somebody has filled it in.
+ * The entry of `clients` that would cover a caller, as one line of YAML. With no release it says `1.N`, which the
+ * configuration refuses until somebody has filled it in. Many programs share a name, so a known `user` is named too.
  */
-export function suggestRule(userAgent: string, release?: Release): string {
+export function suggestRule(userAgent: string, release?: Release, user?: string, crds?: string): string {
   const product = productOf(userAgent);
   const end = userAgent === product ? '$' : userAgent[product.length] === '/' ? '/' : '';
-  const version = release === undefined ? '1.N' : formatRelease(release);
-  return `- { userAgent: '^${literal(product)}${end}', version: '${version}' }`;
+  const entries = [
+    `userAgent: '^${literal(product)}${end}'`,
+    ...(user === undefined ? [] : [`user: ${quoted(user)}`]),
+    `version: '${release === undefined ? '1.N' : formatRelease(release)}'`,
+    ...(crds === undefined ? [] : [`crds: [${quoted(crds)}]`]),
+  ];
+  return `- { ${entries.join(', ')} }`;
+}
+
+/** A YAML string in printable ASCII. */
+function quoted(text: string): string {
+  return /^[ -&(-~]*$/.test(text) ? `'${text}'` : JSON.stringify(text).replace(/[^ -~]/g, escaped);
+}
+
+function escaped(char: string): string {
+  return `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`;
 }
 
 /** The entry of `webhooks` that would cover a path. */
@@ -19,7 +33,5 @@ export function suggestWebhookRule(path: string): string {
 
 /** A regular expression for exactly this text, in characters that are safe between YAML's single quotes. */
 function literal(text: string): string {
-  return text
-    .replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')
-    .replace(/[^ -~]|'/g, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
+  return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&').replace(/[^ -~]|'/g, escaped);
 }

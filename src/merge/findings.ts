@@ -13,6 +13,8 @@ export type Finding =
   | { readonly is: 'dropped'; readonly path: Path; readonly because: string }
   /** The client sent this field although it was thought not to know it. */
   | { readonly is: 'unexpected'; readonly path: Path }
+  /** An observer saw a PUT remove this field, and cannot tell whether the client knows it. */
+  | { readonly is: 'removed'; readonly path: Path }
   /** No result can be trusted for the list at `path`. The message says what is at stake, and what the client can do. */
   | { readonly is: 'doubt'; readonly path: Path; readonly message: string }
   /** The write went to the server as it was sent, because the proxy could not tell what it would erase. */

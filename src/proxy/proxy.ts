@@ -6,12 +6,17 @@ import type { Logger } from 'pino';
 
 import { withPlainQuery } from '../api/query.ts';
 import type { Release } from '../api/release.ts';
-import { parseRequestInfo } from '../api/request.ts';
+import { isWrite, parseRequestInfo, type RequestInfo } from '../api/request.ts';
+import { StatusError } from '../api/status.ts';
 import type { Client } from '../client/client.ts';
+import { suggestRule } from '../client/suggest.ts';
+import { encodingOf } from '../codec/encoding.ts';
 import type { Recorder } from '../report/recorder.ts';
 import { NEWEST_RELEASE } from '../schema/catalog.ts';
 import type { Shim } from '../shims/shim.ts';
+import { inferring } from '../skew/infer.ts';
 import { changesAnswers, isOld, type Plan, planFor } from '../skew/plan.ts';
+import { hasUnknownWriter } from '../skew/removals.ts';
 import { type Settings, shimsFor } from '../skew/settings.ts';
 import type { Identity, Upstream } from '../upstream/upstream.ts';
 import { Budget } from './budget.ts';
@@ -29,6 +34,10 @@ export interface ProxyOptions {
   readonly settings: () => Settings;
   /** Change nothing, and report what would have been done. */
   readonly observe: boolean;
+  /** What becomes of the PUT of a client that no rule identifies. */
+  readonly unidentified: 'infer' | 'pass' | 'refuse';
+  /** Somebody reads the report, so it is worth a request to learn who a writer is. */
+  readonly namesWriters: boolean;
   readonly recorder: Recorder;
   readonly logger: Logger;
 }
@@ -36,7 +45,7 @@ export interface ProxyOptions {
 export class Router {
   readonly #options: ProxyOptions;
   readonly #resources: Resources;
-  readonly #users: UserNames;
+  readonly #users = new UserNames();
   readonly #placement: DaemonSetPlacement;
   readonly #hooks: readonly Hook[];
   readonly #writer: Writer;
@@ -47,7 +56,6 @@ export class Router {
     this.#options = options;
     const [bodies, lists] = [new Budget('request bodies', 32), new Budget('protobuf lists', 512)];
     this.#resources = { upstream, bodies, lists, logger };
-    this.#users = new UserNames(upstream);
     const policy = (): Settings['daemonSetNodeSelector'] => (observe ? undefined : settings().daemonSetNodeSelector);
     this.#placement = new DaemonSetPlacement(upstream, policy, logger);
     this.#hooks = [new RetiredVersions(upstream), this.#placement];
@@ -67,18 +75,13 @@ export class Router {
 
   /** Nothing for a request that is to be streamed untouched. Most get that answer without waiting for anything. */
   async #route(context: RequestContext): Promise<Reply | undefined> {
-    const { upstream, settings, observe, recorder } = this.#options;
-    const { clients } = settings();
-    const userAgent = context.headers['user-agent'] ?? '';
-    const user = clients.dependsOnUser(userAgent)
-      ? await this.#unlessObserving(this.#users.nameOf(context, userAgent))
-      : undefined;
-    const client = clients.identify(userAgent, user);
-
-    let arrival: Arrival = { context, client, request: parseRequestInfo(context.method, context.target) };
+    const { upstream, observe, recorder } = this.#options;
+    const parsed = parseRequestInfo(context.method, context.target);
+    const client = await this.#identify(context, parsed);
+    let arrival: Arrival = { context, client, request: parsed };
     const hooks = this.#hooks.filter((hook) => hook.concerns(arrival));
     if (client.passThrough || (arrival.request === undefined && (observe || hooks.length === 0))) {
-      recorder.request(client, 'pass', isOld(client, upstream.release ?? 0));
+      recorder.request(client, 'pass', isOld(client, upstream.release ?? 0), parsed);
       return undefined;
     }
 
@@ -94,12 +97,36 @@ export class Router {
 
     const plan = planFor({ request, client, serverRelease, conversion }, this.#currentShims());
     if (conversion !== undefined) recorder.usedRetiredVersion(plan);
-    return this.#carryOut(context, observe ? observing(plan) : plan);
+    return this.#carryOut(context, plan);
   }
 
-  #carryOut(context: RequestContext, plan: Plan): Promise<Reply | undefined> | undefined {
+  async #identify(context: RequestContext, request: RequestInfo | undefined): Promise<Client> {
+    const { settings, namesWriters } = this.#options;
+    const { clients } = settings();
+    const userAgent = context.headers['user-agent'] ?? '';
+    let user: string | undefined;
+    if (clients.dependsOnUser(userAgent)) user = await this.#unlessObserving(this.#users.nameOf(context, userAgent));
+    else if (namesWriters && request !== undefined && isWrite(request)) {
+      user = await this.#users.nameOf(context, userAgent).catch(() => undefined);
+    } else if (namesWriters) user = this.#users.peek(context)?.name;
+    const client = clients.identify(userAgent, user);
+    return user === undefined ? client : { ...client, user };
+  }
+
+  #carryOut(context: RequestContext, planned: Plan): Promise<Reply | undefined> | undefined {
+    const { unidentified, observe, recorder } = this.#options;
+    const infers = unidentified !== 'pass' && encodingOf(context.headers['content-type']) === 'protobuf';
+    let plan = infers ? inferring(planned) : planned;
+    if (observe) plan = observing(plan);
+    else if (unidentified === 'refuse' && plan.client.rule === undefined && plan.request.verb === 'update') {
+      const error = refusalOfUnidentified(plan.client);
+      recorder.request(plan.client, 'write', false);
+      recorder.refused(plan, error);
+      throw error;
+    }
+
     const isOnlyCached = plan.handling === 'view' && !changesAnswers(plan);
-    this.#options.recorder.request(plan.client, isOnlyCached ? 'pass' : plan.handling, plan.old);
+    recorder.request(plan.client, isOnlyCached ? 'pass' : plan.handling, plan.old, plan.request);
     if (plan.handling === 'write') return this.#writer.write({ context, plan });
     return plan.handling === 'view' ? read({ context, plan }, this.#writer.objects) : undefined;
   }
@@ -137,5 +164,15 @@ export class Router {
 
 /** An observer changes no answer. It has no write to look at in a retired version, which the server answers with 404. */
 function observing(plan: Plan): Plan {
-  return { ...plan, views: [], handling: plan.handling === 'write' && !plan.conversion ? 'write' : 'pass' };
+  const looksIntoWrite = (plan.handling === 'write' || hasUnknownWriter(plan)) && plan.conversion === undefined;
+  return { ...plan, views: [], handling: looksIntoWrite ? 'write' : 'pass' };
+}
+
+function refusalOfUnidentified({ userAgent, user }: Client): StatusError {
+  const rule = suggestRule(userAgent.slice(0, 256), undefined, user);
+  return new StatusError(
+    403,
+    `--unidentified refuse is set, and no rule says which fields this client knows. Find its release with ` +
+      `"kube-skew-proxy inspect", and add this to clients in the proxy's configuration: ${rule}`,
+  );
 }

@@ -5,46 +5,53 @@ import { StatusError } from '../api/status.ts';
 import { parseJson } from '../codec/json.ts';
 import { ask } from '../upstream/ask.ts';
 import { bufferResponse, succeeded } from '../upstream/response.ts';
-import type { Identity, Upstream } from '../upstream/upstream.ts';
+import type { Identity } from '../upstream/upstream.ts';
 import type { RequestContext } from './context.ts';
 
 const REVIEWS = '/apis/authentication.k8s.io/v1/selfsubjectreviews';
+/** Longer than any real name. It bounds what a forged token can make the cache hold. */
+const MAX_NAME = 1024;
 
 /**
- * Finds a caller's name, for the `clients` rules that have a `user`. The name only picks a rule and grants nothing, so
- * a service account's token is taken at its word: if it is forged, the server refuses the request.
+ * Finds a caller's name, for the report and for the `clients` rules that have a `user`. The name grants nothing, so a
+ * service account's token is taken at its word: if it is forged, the server refuses the request.
  */
 export class UserNames {
-  readonly #upstream: Upstream;
   readonly #known = new LRUCache<string, { name: string | undefined }>({ max: 1024, ttl: 10 * 60_000 });
 
-  constructor(upstream: Upstream) {
-    this.#upstream = upstream;
+  /** The name if it can be had without asking the server. */
+  peek(context: RequestContext): { name: string | undefined } | undefined {
+    const { identity } = context;
+    const stated = identity.headers['impersonate-user'] ?? identity.user;
+    if (typeof stated === 'string') return { name: stated };
+    if (identity.credentials === 'none' && identity.headers['authorization'] === undefined) return { name: undefined };
+    const known = this.#known.get(context.callerKey);
+    if (known !== undefined) return known;
+    const name = serviceAccountOf(identity);
+    return name === undefined ? undefined : this.#remember(context, name);
   }
 
   async nameOf(context: RequestContext, userAgent: string): Promise<string | undefined> {
-    const { identity } = context;
-    const impersonated = identity.headers['impersonate-user'];
-    if (typeof impersonated === 'string') return impersonated;
-    const evident = identity.user ?? serviceAccountOf(identity);
-    if (evident !== undefined) return evident;
-
-    const key = context.callerKey;
-    const known = this.#known.get(key);
+    const known = this.peek(context);
     if (known !== undefined) return known.name;
     const review = { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' };
-    const answer = await bufferResponse(await ask(this.#upstream, { identity, userAgent }, REVIEWS, review));
+    const answer = await bufferResponse(await ask(context, { identity: context.identity, userAgent }, REVIEWS, review));
     if (answer.status === 401) throw new StatusError(401, "the API server does not accept the caller's credentials");
-    // Servers before 1.28 have no such review, and anonymous callers may not ask. Any other failure will pass, and
-    // going on without the name could pass an old client's write through unprotected.
+    // Servers before 1.28 have no such review, and a role may forbid it. Any other failure will pass, and going on
+    // without the name could pass an old client's write through unprotected.
     if (!succeeded(answer) && answer.status !== 403 && answer.status !== 404) {
       throw new StatusError(503, `cannot learn the caller's name: the API server answered ${answer.status}`, {
         retryAfter: 1,
       });
     }
     const name = succeeded(answer) ? stringAt(parseJson(answer.body), 'status', 'userInfo', 'username') : undefined;
-    this.#known.set(key, { name });
-    return name;
+    return this.#remember(context, name).name;
+  }
+
+  #remember({ callerKey }: RequestContext, name: string | undefined): { name: string | undefined } {
+    const known = { name: name && structuredClone(name.slice(0, MAX_NAME)) };
+    this.#known.set(callerKey, known);
+    return known;
   }
 }
 

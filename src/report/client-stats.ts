@@ -1,16 +1,26 @@
-import { formatRelease } from '../api/release.ts';
+import { formatRelease, type Release, type ReleaseRange } from '../api/release.ts';
 import type { Client } from '../client/client.ts';
 import { NEWEST_RELEASE } from '../schema/catalog.ts';
 import type { Handling } from '../skew/plan.ts';
-import type { ClientReport, ClientsReport, FieldReport, Seen, WriteOutcome } from './clients-report.ts';
+import {
+  type ClientReport,
+  type ClientsReport,
+  type DatedFieldReport,
+  type FieldReport,
+  type Seen,
+  VERDICTS,
+  type WriteOutcome,
+} from './clients-report.ts';
+import { judge } from './verdict.ts';
 
 /** What became of a field in one write. An `unchecked` write has no path. */
-export type Fate = 'kept' | 'atRisk' | 'guessed' | 'dropped' | 'unexpected' | 'unchecked';
+export type Fate = 'kept' | 'atRisk' | 'guessed' | 'dropped' | 'unexpected' | 'removed' | 'unchecked';
 
 export interface FieldSighting {
   readonly fate: Fate;
   /** In the form `spec.containers[].name`. */
   readonly path: string;
+  readonly added?: Release | undefined;
 }
 
 /** The counts that become metrics. They go by rule, because rules come from the operator and names from callers. */
@@ -23,16 +33,18 @@ export interface RuleTotals {
 }
 
 /** The use of a retired version is tallied like a field, with the version for its path. */
-interface Tally {
-  readonly of: Fate | 'retired';
+interface Tally extends Omit<FieldSighting, 'fate'> {
+  readonly fate: Fate | 'retired';
   readonly resource: string;
-  readonly path: string;
   count: number;
   lastSeen: number;
 }
 
 interface Entry {
-  readonly client: Pick<Client, 'userAgent' | 'name' | 'rule' | 'release'>;
+  readonly client: Pick<Client, 'userAgent' | 'name' | 'rule' | 'release' | 'passThrough'>;
+  user: string | undefined;
+  inferred?: ReleaseRange;
+  lastWrite?: number;
   readonly totals: RuleTotals;
   readonly writes: ClientReport['writes'];
   readonly tallies: Map<string, Tally>;
@@ -53,7 +65,7 @@ const MAX_TEXT = 256;
 export class ClientStats {
   readonly observe: boolean;
   readonly totals = new Map<string, RuleTotals>();
-  /** One User-Agent has several entries if rules tell its users apart, or a reload changed its rule. */
+  /** One User-Agent has several entries if it has several users, or a reload changed its rule. */
   readonly #byUserAgent = new Map<string, Entry[]>();
   readonly #entries = new Set<Entry>();
   #fieldCount = 0;
@@ -75,51 +87,78 @@ export class ClientStats {
   }
 
   /** A path counts once for each write. `resource` comes from the caller's URL. */
-  write(client: Client, resource: string, outcome: WriteOutcome, sightings: readonly FieldSighting[]): void {
+  write(client: Client, resource: string, outcome: WriteOutcome | 'passed', sightings: readonly FieldSighting[]): void {
     const entry = this.#entryOf(client);
+    entry.lastWrite = Date.now();
     increase(entry.writes, outcome);
-    increase(entry.totals.writes, outcome);
-    for (const { fate, path } of new Map(sightings.map((one) => [`${one.fate} ${one.path}`, one])).values()) {
-      increase(entry.totals.fields, fate);
-      this.#tally(entry, fate, resource, path);
+    if (outcome !== 'passed') increase(entry.totals.writes, outcome);
+    for (const sighting of new Map(sightings.map((one) => [`${one.fate} ${one.path}`, one])).values()) {
+      increase(entry.totals.fields, sighting.fate);
+      this.#tally(entry, resource, sighting);
     }
   }
 
+  /** Narrows the client's range by one body's. A body outside it means that the program was replaced. */
+  inferred(client: Client, range: ReleaseRange): void {
+    const entry = this.#entryOf(client);
+    const { first, last } = entry.inferred ?? range;
+    const both = { first: Math.max(first, range.first), last: Math.min(last, range.last) };
+    entry.inferred = both.first <= both.last ? both : range;
+  }
+
   usedRetiredVersion(client: Client, apiVersion: string, resource: string): void {
-    this.#tally(this.#entryOf(client), 'retired', resource, apiVersion);
+    this.#tally(this.#entryOf(client), resource, { fate: 'retired', path: apiVersion });
   }
 
   report(): ClientsReport {
-    const clients = [...this.#entries].map(reportOf);
-    clients.sort((a, b) => b.fields.length - a.fields.length || b.requests - a.requests);
+    const clients = [...this.#entries].map((entry) => reportOf(entry, this.observe));
+    const urgency = ({ verdict }: ClientReport): number => VERDICTS.indexOf(verdict);
+    clients.sort((a, b) => urgency(a) - urgency(b) || b.fields.length - a.fields.length || b.requests - a.requests);
     return { observe: this.observe, clients, forgottenClients: this.#forgotten };
   }
 
-  #tally(entry: Entry, of: Tally['of'], resource: string, path: string): void {
-    const key = `${of} ${resource.slice(0, MAX_TEXT)} ${path.slice(0, MAX_TEXT)}`;
+  #tally(entry: Entry, resource: string, { fate, path, added }: Pick<Tally, 'fate' | 'path' | 'added'>): void {
+    const key = `${fate} ${resource.slice(0, MAX_TEXT)} ${path.slice(0, MAX_TEXT)}`;
     const tally = entry.tallies.get(key);
     const lastSeen = Date.now();
     if (tally !== undefined) {
       tally.count++;
       tally.lastSeen = lastSeen;
     } else if (entry.tallies.size < MAX_FIELDS_PER_CLIENT && this.#fieldCount < MAX_FIELDS) {
-      entry.tallies.set(detached(key), { of, resource: clipped(resource), path: clipped(path), count: 1, lastSeen });
+      entry.tallies.set(detached(key), {
+        fate,
+        resource: clipped(resource),
+        path: clipped(path),
+        added,
+        count: 1,
+        lastSeen,
+      });
       this.#fieldCount++;
     } else entry.unlistedFields++;
   }
 
   #entryOf(client: Client): Entry {
     const entries = this.#byUserAgent.get(client.userAgent.slice(0, MAX_TEXT));
-    const found = entries?.find(({ client: { rule, release } }) => rule === client.rule && release === client.release);
-    return found ?? this.#add(client);
+    const user = client.user?.slice(0, MAX_TEXT);
+    let nameless: Entry | undefined;
+    for (const entry of entries ?? []) {
+      if (entry.client.rule !== client.rule || entry.client.release !== client.release) continue;
+      if (entry.user === user) return entry;
+      if (entry.user === undefined && entry.lastWrite === undefined) nameless = entry;
+    }
+    // Some users are learnt only at their first write, and then take over the row that has counted their reads.
+    const entry = nameless ?? this.#add(client);
+    entry.user = user && detached(user);
+    return entry;
   }
 
-  #add({ userAgent, name, rule, release }: Client): Entry {
+  #add({ userAgent, name, rule, release, passThrough }: Client): Entry {
     if (this.#entries.size >= MAX_CLIENTS) this.#forgetOne();
-    const client = { userAgent: clipped(userAgent), name: clipped(name), rule, release };
+    const client = { userAgent: clipped(userAgent), name: clipped(name), rule, release, passThrough };
     const now = Date.now();
     const entry: Entry = {
       client,
+      user: undefined,
       totals: this.#totalsOf(rule),
       writes: {},
       tallies: new Map(),
@@ -162,30 +201,41 @@ export class ClientStats {
   }
 }
 
-function reportOf({ client, tallies, ...entry }: Entry): ClientReport {
+function reportOf({ client, user, inferred, tallies, ...entry }: Entry, observe: boolean): ClientReport {
   const sorted = [...tallies.values()].sort((a, b) => b.count - a.count);
   const seen = ({ resource, count, lastSeen }: Tally): Seen => ({ resource, count, lastSeen: timestamp(lastSeen) });
-  const tallied = (...sorts: Tally['of'][]): Tally[] => sorted.filter(({ of }) => sorts.includes(of));
+  const tallied = (...fates: Tally['fate'][]): Tally[] => sorted.filter(({ fate }) => fates.includes(fate));
   const fields = (...fates: Fate[]): FieldReport[] =>
     tallied(...fates).map((one) => ({ ...seen(one), path: one.path }));
-  return {
+  const dated = (fate: Fate): DatedFieldReport[] =>
+    tallied(fate).map((one) => ({ ...seen(one), path: one.path, added: releaseText(one.added) }));
+  const facts = {
     userAgent: client.userAgent,
     name: client.name,
+    user: user ?? null,
     rule: client.rule ?? null,
-    release: client.release === undefined ? null : formatRelease(client.release),
+    release: releaseText(client.release),
+    inferred: inferred ? { first: formatRelease(inferred.first), last: formatRelease(inferred.last) } : null,
     old: entry.old,
     firstSeen: timestamp(entry.firstSeen),
     lastSeen: timestamp(entry.lastSeen),
+    lastWrite: entry.lastWrite === undefined ? null : timestamp(entry.lastWrite),
     requests: entry.requests,
     writes: entry.writes,
     fields: fields('kept', 'atRisk'),
     guessed: fields('guessed'),
     dropped: fields('dropped'),
-    unexpected: fields('unexpected'),
+    unexpected: dated('unexpected'),
+    removed: dated('removed'),
     unchecked: tallied('unchecked').map(seen),
     retiredVersions: tallied('retired').map((one) => ({ ...seen(one), apiVersion: one.path })),
     unlistedFields: entry.unlistedFields,
   };
+  return { ...facts, ...judge({ ...client, user, inferred }, facts, observe) };
+}
+
+function releaseText(release: Release | undefined): string | null {
+  return release === undefined ? null : formatRelease(release);
 }
 
 function increase<Key extends string>(counts: Partial<Record<Key, number>>, key: Key): void {

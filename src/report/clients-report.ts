@@ -10,19 +10,46 @@ export interface ClientsReport {
 /** How a write that the proxy looked into ended. */
 export type WriteOutcome = 'patch' | 'put' | 'create' | 'forwarded' | 'refused' | 'observed';
 
+/** The most urgent comes first. */
+export const VERDICTS = [
+  'upgrade-proxy',
+  'wrong-rule',
+  'needs-rule',
+  'needs-crds',
+  'needs-attention',
+  'needs-proxy',
+  'unknown',
+  'no-loss-seen',
+  'not-needed',
+] as const;
+export type Verdict = (typeof VERDICTS)[number];
+
+export interface Judgement {
+  verdict: Verdict;
+  /** The reason for the verdict, and what to do. */
+  advice: string;
+  /** An entry for `clients`, as a line of YAML. */
+  suggestedRule: string | null;
+}
+
 /** Each of its lists has the most frequent entry first. */
-export interface ClientReport {
+export interface ClientReport extends Judgement {
   userAgent: string;
   name: string;
+  user: string | null;
   /** None for an unidentified client. */
   rule: string | null;
   release: string | null;
+  /** The releases that its protobuf fits, for a client with no `release`. */
+  inferred: { first: string; last: string } | null;
   /** Whether its release was older than the server's at its latest request. */
   old: boolean;
   firstSeen: string;
   lastSeen: string;
+  lastWrite: string | null;
   requests: number;
-  writes: Partial<Record<WriteOutcome, number>>;
+  /** `passed` counts the writes that were streamed. */
+  writes: Partial<Record<WriteOutcome | 'passed', number>>;
   /** The fields that were kept for certain, or with `--observe` were at risk. */
   fields: FieldReport[];
   /** The fields that were kept on a list item which was matched by similarity. */
@@ -30,7 +57,9 @@ export interface ClientReport {
   /** The fields that went although the client may not have meant that. */
   dropped: FieldReport[];
   /** The fields that it sent although its release did not have them. */
-  unexpected: FieldReport[];
+  unexpected: DatedFieldReport[];
+  /** With `--observe`, the fields that its PUTs removed, where the proxy cannot tell whether it knows them. */
+  removed: DatedFieldReport[];
   /** The writes that were forwarded without a look at what they would erase. */
   unchecked: Seen[];
   retiredVersions: (Seen & { apiVersion: string })[];
@@ -47,4 +76,9 @@ export interface Seen {
 
 export interface FieldReport extends Seen {
   path: string;
+}
+
+export interface DatedFieldReport extends FieldReport {
+  /** The release that added the field. None for a custom resource. */
+  added: string | null;
 }

@@ -3,8 +3,8 @@
 import type { Logger } from 'pino';
 
 import { isDryRun } from '../api/query.ts';
-import { formatRelease } from '../api/release.ts';
-import { apiVersionOf, pathOf, resourceNameOf } from '../api/request.ts';
+import { formatRange, formatRelease, type Release, type ReleaseRange } from '../api/release.ts';
+import { apiVersionOf, isWrite, pathOf, type RequestInfo, resourceNameOf } from '../api/request.ts';
 import type { StatusError } from '../api/status.ts';
 import type { Client } from '../client/client.ts';
 import { suggestRule, suggestWebhookRule } from '../client/suggest.ts';
@@ -13,6 +13,7 @@ import { type Finding, pathsOf } from '../merge/findings.ts';
 import { fieldPath, formatPath, type Path } from '../merge/path.ts';
 import { NEWEST_RELEASE } from '../schema/catalog.ts';
 import type { Handling, Plan } from '../skew/plan.ts';
+import { releaseThatAdded } from '../skew/removals.ts';
 import type { ClientStats, FieldSighting } from './client-stats.ts';
 import type { WriteOutcome } from './clients-report.ts';
 import { dropsByReason, uncheckedText, warningsOf } from './warnings.ts';
@@ -37,8 +38,9 @@ export class Recorder {
   }
 
   /** Called for every request, so it must be cheap. */
-  request(client: Client, handling: Handling, old: boolean): void {
+  request(client: Client, handling: Handling, old: boolean, request?: RequestInfo): void {
     this.#stats.request(client, handling, old);
+    if (handling !== 'write' && request && isWrite(request)) this.#stats.write(client, request.resource, 'passed', []);
     const isTooNew = (client.release ?? 0) > NEWEST_RELEASE;
     if (client.rule !== undefined && !isTooNew) return;
     const userAgent = client.userAgent.slice(0, MAX_LOGGED_TEXT);
@@ -51,7 +53,7 @@ export class Recorder {
     } else {
       this.#logger.info(
         { userAgent, rule: this.#section === 'clients' ? suggestRule(userAgent) : suggestWebhookRule(userAgent) },
-        `unidentified client: its writes are not protected until a ${this.#section} rule gives its release`,
+        `unidentified client: its writes are not fully protected until a ${this.#section} rule gives its release`,
       );
     }
   }
@@ -78,7 +80,11 @@ export class Recorder {
     const accepted = status < 300;
     const stored = accepted && !isDryRun(plan.request.query) ? findings : [];
     const observed = outcome === 'observed';
-    this.#stats.write(plan.client, resourceNameOf(plan.request), outcome, sightingsOf(stored, observed));
+    this.#stats.write(plan.client, resourceNameOf(plan.request), outcome, sightingsOf(plan, stored, observed));
+    if (plan.inferred !== undefined && accepted) {
+      this.#stats.inferred(plan.client, plan.inferred);
+      if (plan.knowledge !== undefined) this.#warnOnce(plan, inferenceText(plan.inferred));
+    }
 
     if (outcome === 'refused') {
       this.#logger.warn({ ...about(plan), status, cause: 'the read of the object failed' }, 'refused a write');
@@ -109,6 +115,8 @@ export class Recorder {
   #logLosses(plan: Plan, findings: readonly Finding[]): void {
     const atRisk = named(pathsOf(findings, 'kept', 'guessed', 'dropped'));
     if (atRisk.length > 0) this.#logger.warn({ ...about(plan), atRisk }, 'this write loses fields');
+    const removed = named(pathsOf(findings, 'removed'));
+    if (removed.length > 0) this.#logger.info({ ...about(plan), removed }, 'this write removed fields');
     for (const finding of findings) {
       if (finding.is === 'note') this.#warnOnce(plan, finding.message);
       if (finding.is !== 'doubt') continue;
@@ -136,25 +144,37 @@ export class Recorder {
 }
 
 /** An observer keeps nothing, so every field that it would have had to deal with is at risk. */
-function sightingsOf(findings: readonly Finding[], observed: boolean): FieldSighting[] {
+function sightingsOf(plan: Plan, findings: readonly Finding[], observed: boolean): FieldSighting[] {
+  const added = new Map<string, Release | undefined>();
   return findings.flatMap((finding): FieldSighting[] => {
     if (finding.is === 'unchecked') return [{ fate: 'unchecked', path: '' }];
     if (finding.is === 'note') return [];
     const path = fieldPath(finding.path);
-    if (finding.is === 'unexpected') return [{ fate: 'unexpected', path }];
+    if (finding.is === 'unexpected' || finding.is === 'removed') {
+      // A path may occur thousands of times in one write.
+      if (!added.has(path)) added.set(path, releaseThatAdded(plan, finding.path));
+      return [{ fate: finding.is, path, added: added.get(path) }];
+    }
     if (finding.is === 'doubt') return path === '' ? [] : [{ fate: 'atRisk', path }];
     return [{ fate: observed ? 'atRisk' : finding.is, path }];
   });
+}
+
+function inferenceText(range: ReleaseRange): string {
+  const gap = range.first < range.last ? '. Fields added inside that range are not protected' : '';
+  return `this client's protobuf shows that it was built with ${formatRange(range)}${gap}`;
 }
 
 function named(paths: readonly Path[]): string[] {
   return paths.slice(0, MAX_LOGGED_PATHS).map(formatPath);
 }
 
-function about({ client, request }: Plan): Record<string, string | undefined> {
+function about({ client, request, inferred }: Plan): Record<string, string | undefined> {
   return {
     client: client.userAgent.slice(0, MAX_LOGGED_TEXT),
+    user: client.user?.slice(0, MAX_LOGGED_TEXT),
     release: releaseOf(client),
+    inferred: inferred && formatRange(inferred),
     verb: request.verb,
     object: pathOf(request),
   };

@@ -1,5 +1,5 @@
 /** The built-in kinds: where they are served, which releases had them, and what they looked like in each. */
-import type { Release } from '../api/release.ts';
+import type { Release, ReleaseRange } from '../api/release.ts';
 import { type ResourceRef, apiVersionOf, carriesWholeObject } from '../api/request.ts';
 import { byDistance, type KindRecord, nearestIn, readIndex } from './records.ts';
 import { structType } from './resolve.ts';
@@ -40,8 +40,8 @@ export function kindAt(ref: ResourceRef): KindName | undefined {
 }
 
 /** The releases whose Go types had a kind. `last` is NEWEST_RELEASE while it exists. Loads no types. */
-export function releasesOf(apiVersion: string, kind: string): { first: Release; last: Release } | undefined {
-  const records = recordsOf(apiVersion, kind);
+export function releasesOf(apiVersion: string, kind: string): ReleaseRange | undefined {
+  const records = structsOfKind(apiVersion, kind);
   if (records.length === 0) return undefined;
   return {
     first: Math.min(...records.map((record) => record.from ?? OLDEST_RELEASE)),
@@ -51,7 +51,7 @@ export function releasesOf(apiVersion: string, kind: string): { first: Release; 
 
 /** A kind as `release` had it. A release that did not have it is read as the nearest one that did. */
 export function kindType(apiVersion: string, kind: string, release: Release): StructType | undefined {
-  const [record] = byDistance(recordsOf(apiVersion, kind), release);
+  const [record] = byDistance(structsOfKind(apiVersion, kind), release);
   return record && structType(record.type, nearestIn(record, release));
 }
 
@@ -66,8 +66,9 @@ export function allKinds(): KindName[] {
   );
 }
 
-function recordsOf(apiVersion: string, kind: string): KindRecord[] {
+/** The Go structs that a kind has been, each with its releases. */
+export function structsOfKind(apiVersion: string, kind: string): KindRecord[] {
   const records = recordsByVersion.get(apiVersion)?.filter((record) => record.kind === kind);
   if (records === undefined) return [];
-  return records.length > 0 || apiVersion === META_VERSION ? records : recordsOf(META_VERSION, kind);
+  return records.length > 0 || apiVersion === META_VERSION ? records : structsOfKind(META_VERSION, kind);
 }

@@ -1,6 +1,6 @@
 /** (request, client, server) → what applies to the request. This is decided once, here, and everything else reads it. */
 
-import type { Release } from '../api/release.ts';
+import type { Release, ReleaseRange } from '../api/release.ts';
 import { apiVersionOf, carriesWholeObject, isWrite, type RequestInfo, type ResourceRef } from '../api/request.ts';
 import type { Client } from '../client/client.ts';
 import { builtInKnowledge, customKnowledge, type Knowledge } from '../merge/knowledge.ts';
@@ -24,6 +24,10 @@ export interface Plan extends ShimContext {
   readonly served: ResourceRef;
   readonly mutators: readonly Mutator[];
   readonly views: readonly View[];
+  /** The client's release is not known, and is to be inferred from the body. */
+  readonly infers?: boolean;
+  /** The releases that the body fits. */
+  readonly inferred?: ReleaseRange;
 }
 
 export interface Circumstances {

@@ -4,7 +4,7 @@ import { ownCluster, testNeeding } from '../support/cluster.ts';
 import { startProxy } from '../support/proxy.ts';
 import { lazily } from '../support/wait.ts';
 
-const test = await testNeeding('kube-controller-manager 1.15');
+const test = await testNeeding('kube-controller-manager 1.15', 'kube-controller-manager 1.21');
 
 const setUp = lazily(async () => {
   const cluster = await ownCluster();
@@ -26,7 +26,7 @@ async function refusalWithoutProxy(controller: string, object: { resource: strin
   return refusal.responseStatus?.message ?? '';
 }
 
-test('a ReplicaSet that controller-manager 1.15 scales keeps its template', async (t) => {
+test.serial('a ReplicaSet that controller-manager 1.15 scales keeps its template', async (t) => {
   const { cluster, admin, proxy } = await setUp();
 
   async function scaleThrough(target) {
@@ -51,6 +51,34 @@ test('a ReplicaSet that controller-manager 1.15 scales keeps its template', asyn
   t.is(after.length, 1);
   t.deepEqual(after[0].spec, { ...before.spec, replicas: 3 });
 });
+
+const passing = lazily(async () => startProxy((await setUp()).cluster, { args: ['--unidentified', 'pass'] }));
+
+for (const version of ['1.15', '1.21']) {
+  test.serial(`controller-manager ${version} under the name manager keeps appArmorProfile, with no rule`, async (t) => {
+    const { cluster, admin, proxy } = await setUp();
+    const securityContext = { appArmorProfile: { type: 'RuntimeDefault' } };
+
+    async function scaleThrough(target) {
+      const { apps } = await createRolledOutDeployment(admin, await cluster.namespace(), ['app:1']);
+      const change = { spec: { template: { spec: { securityContext } } } };
+      await admin.change(`${apps}/replicasets/web-1`, change);
+      await admin.change(`${apps}/deployments/web`, { spec: { ...change.spec, replicas: 3 } });
+      const manager = await startControllerManager(version, target, { controllers: ['deployment'], name: 'manager' });
+      const { spec } = await manager.until('the ReplicaSet is scaled', async () => {
+        const replicaSet = await admin.read(`${apps}/replicasets/web-1`);
+        return replicaSet.spec.replicas === 3 && replicaSet;
+      });
+      await manager.stop();
+      return spec.template.spec.securityContext;
+    }
+
+    t.like(await scaleThrough(proxy), securityContext);
+    const ranges = proxy.logs().filter(({ client }) => client?.startsWith(`manager/v${version}`));
+    t.true(ranges.some(({ inferred }) => inferred === (version === '1.15' ? '1.14 to 1.15' : '1.16 to 1.21')));
+    t.is((await scaleThrough(await passing())).appArmorProfile, undefined);
+  });
+}
 
 test('controller-manager 1.15 lets a claim with volumeAttributesClassName be deleted', async (t) => {
   const { cluster, admin, proxy } = await setUp();

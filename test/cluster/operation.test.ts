@@ -135,7 +135,7 @@ test('--observe changes nothing, and reports what was lost without a value', asy
   );
 
   const report = await runProgram(['report', proxy.adminUrl]);
-  t.regex(report.stdout, /Fields at risk[^]*^flanneld +1\.4 \(old\) +nodes +spec\.taints +1$/m);
+  t.regex(report.stdout, /^flanneld +1\.4 \(old\) .* needs-proxy$[^]*^ +at risk +nodes +spec\.taints +1 +\d+s ago$/m);
   t.regex(report.stdout, /^stranger.* unidentified /m);
   t.false(report.stdout.includes('\u009b'));
   const metrics = (await adminOf(proxy).get('/metrics')).text;

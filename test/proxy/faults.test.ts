@@ -34,7 +34,15 @@ async function start(t, handle, { observe = false } = {}) {
   const settings = await loadSettings(undefined, undefined);
   const logger = pino({ enabled: false });
   const recorder = new Recorder(logger, new ClientStats(observe));
-  const proxy = new Router({ upstream, settings: () => settings, observe, recorder, logger });
+  const proxy = new Router({
+    upstream,
+    settings: () => settings,
+    observe,
+    unidentified: 'infer',
+    namesWriters: false,
+    recorder,
+    logger,
+  });
   const server = http.createServer((request, response) => proxy.handle(request, response, ANONYMOUS));
   await once(server.listen(0, '127.0.0.1'), 'listening');
   t.teardown(() => server.close().closeAllConnections());

@@ -1,5 +1,5 @@
 import test from 'ava';
-import { formatReport } from '../../src/cli/commands/report.ts';
+import { formatReport } from '../../src/report/format.ts';
 import { ClientStats, MAX_CLIENTS, MAX_FIELDS_PER_CLIENT } from '../../src/report/client-stats.ts';
 
 const client = (userAgent, rule?, release?) => ({ userAgent, name: userAgent.split('/')[0], rule, release });
@@ -48,5 +48,5 @@ test("the report shows callers' control characters as text", (t) => {
   stats.write(client('a\u001b[2J\u009b/\u202e'), 'no\rdes', 'observed', [{ fate: 'atRisk', path: 'spec.\n\u0007x' }]);
   const lines = formatReport(stats.report());
   t.notRegex(lines.join(''), /[^ -~]/);
-  t.regex(lines.at(-1), /no\\u000ddes +spec\.\\u000a\\u0007x +1$/);
+  t.regex(lines.join('\n'), /no\\u000ddes +spec\.\\u000a\\u0007x +1 /);
 });

@@ -1,4 +1,5 @@
 /** Real kubectl, Helm, controller-manager and scheduler, pointed at a cluster or at a proxy. None of them opens a port. */
+import { existsSync, symlinkSync } from 'node:fs';
 import { findBinary, minorOf } from '../../scripts/cluster/binaries.ts';
 import type { Program } from '../../scripts/cluster/binaries.ts';
 import { writeKubeconfig } from '../../scripts/cluster/kubeconfig.ts';
@@ -13,6 +14,8 @@ export interface AgentOptions {
   /** The administrator's by default. */
   credentials?: Credentials;
   flags?: string[];
+  /** The file name to run the program under, which client-go puts in its User-Agent. */
+  name?: string;
 }
 
 /** The User-Agent that a Kubernetes program of this release sends. */
@@ -81,10 +84,12 @@ export function confine(target: Target, credentials: Credentials = target.adminU
   return { home, kubeconfig, env: { HOME: home, TMPDIR: home, AWS_EC2_METADATA_DISABLED: 'true' } };
 }
 
-function launcher(program: Program, version: string, target: Target, { credentials, flags = [] }: AgentOptions) {
+function launcher(program: Program, version: string, target: Target, { credentials, flags = [], name }: AgentOptions) {
   const { home, kubeconfig, env } = confine(target, credentials);
   const start = async (args: string[]) => {
-    const binary = await findBinary(`${program} ${version}`);
+    const found = await findBinary(`${program} ${version}`);
+    const binary = name === undefined ? found : `${home}/${name}`;
+    if (!existsSync(binary)) symlinkSync(found, binary);
     return stopAtEnd(startProcess(binary, [`--kubeconfig=${kubeconfig}`, ...flags, ...args], { env, cwd: home }));
   };
   return { home, start };

@@ -5,7 +5,8 @@ import { json } from 'node:stream/consumers';
 import { messageOf } from '../../api/status.ts';
 import { printable } from '../../config/input-error.ts';
 import { parsePlainAddress, urlOf } from '../../server/address.ts';
-import type { ClientReport, ClientsReport } from '../../report/clients-report.ts';
+import type { ClientsReport } from '../../report/clients-report.ts';
+import { formatReport } from '../../report/format.ts';
 import type { CommandLine } from '../flags.ts';
 
 /** Prints the `/clients` of a running proxy. */
@@ -29,65 +30,4 @@ async function fetchClients(url: string): Promise<ClientsReport> {
   } catch (error) {
     throw new Error(`cannot read ${url}: ${messageOf(error)}. Is that the proxy's --admin-listen?`, { cause: error });
   }
-}
-
-/** The lines of the report. Callers chose much of its text, so none of it reaches the terminal as a control code. */
-export function formatReport({ observe, clients, forgottenClients }: ClientsReport): string[] {
-  if (clients.length === 0) return ['No client has called yet.'];
-  const unlisted = clients.reduce((sum, client) => sum + client.unlistedFields, 0);
-  const heading = observe ? 'Fields at risk (--observe is on, so they were not protected)' : 'Fields kept';
-  return [
-    ...table(
-      ['CLIENT', 'RELEASE', 'RULE', 'REQUESTS', 'WRITES', 'REFUSED', 'USER-AGENT'],
-      clients.map((client) => [
-        client.name || '-',
-        releaseOf(client),
-        client.rule ?? 'unidentified',
-        client.requests,
-        Object.values(client.writes).reduce((sum, count) => sum + count, 0),
-        client.writes.refused ?? 0,
-        client.userAgent || '-',
-      ]),
-    ),
-    ...(fieldTable(heading, clients, 'fields') ?? ['', `${heading}: none.`]),
-    ...(fieldTable('Fields kept on a guessed list item', clients, 'guessed') ?? []),
-    ...(fieldTable('Fields dropped with a warning', clients, 'dropped') ?? []),
-    ...(unlisted + forgottenClients === 0
-      ? []
-      : ['', `Left out for want of room: ${forgottenClients} clients, ${unlisted} sightings of fields.`]),
-  ];
-}
-
-function fieldTable(
-  heading: string,
-  clients: readonly ClientReport[],
-  list: 'fields' | 'guessed' | 'dropped',
-): string[] | undefined {
-  const rows = clients.flatMap((client) =>
-    // An earlier release of the proxy sends only `fields`.
-    (client[list] ?? []).map(({ resource, path, count }) => [
-      client.name || '-',
-      releaseOf(client),
-      resource,
-      path,
-      count,
-    ]),
-  );
-  if (rows.length === 0) return undefined;
-  return ['', `${heading}:`, ...table(['CLIENT', 'RELEASE', 'RESOURCE', 'FIELD', 'WRITES'], rows)];
-}
-
-function releaseOf({ release, old }: ClientReport): string {
-  return release === null ? '-' : old ? `${release} (old)` : release;
-}
-
-function table(heading: string[], body: (string | number)[][]): string[] {
-  const rows = [heading, ...body].map((row) => row.map((cell) => printable(String(cell))));
-  const widths = heading.map((_, column) => Math.max(...rows.map((row) => row[column]?.length ?? 0)));
-  return rows.map((row) =>
-    row
-      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
-      .join('  ')
-      .trimEnd(),
-  );
 }

@@ -1,52 +1,80 @@
 /** `--observe`: the write is resolved as ever, but the caller's own bytes are sent. */
 
-import { equal, type JsonObject, stringAt } from '../../api/json.ts';
-import { preconditionOf } from '../../api/resource-version.ts';
+import { equal, type Json, type JsonObject, stringAt } from '../../api/json.ts';
 import { messageOf } from '../../api/status.ts';
+import { decodeObject, encodingOf } from '../../codec/encoding.ts';
 import type { Finding } from '../../merge/findings.ts';
 import { valueAtPath } from '../../merge/path.ts';
-import { decodeWrite } from '../../skew/write-body.ts';
-import { type Resolution, resolveWrite } from '../../skew/write.ts';
+import { type Plan, servedTypeOf } from '../../skew/plan.ts';
+import { hasUnknownWriter, removals } from '../../skew/removals.ts';
+import { decodeWrite, type RawBody, type WriteBody } from '../../skew/write-body.ts';
+import { resolveWrite } from '../../skew/write.ts';
 import { objectIfAny } from '../../upstream/response.ts';
 import { sendAs, type WriteRequest, type WriteResult } from './attempt.ts';
 import { readStored } from './stored.ts';
 
-type Forecast = Pick<Resolution, 'findings'> & Partial<Resolution>;
+/** A finding that holds unless the server's answer still has `value` at its path. */
+interface Forecast {
+  readonly finding: Finding;
+  readonly value?: Json | undefined;
+}
 
 export async function observe(request: WriteRequest): Promise<WriteResult> {
   const { plan, raw } = request;
-  const forecast = await foresee(request).catch((error: unknown): Forecast => ({
-    findings: [{ is: 'doubt', path: [], message: messageOf(error) }],
-  }));
+  const forecasts = await foresee(request).catch((error: unknown): Forecast[] => {
+    const because = messageOf(error);
+    return [{ finding: plan.old ? { is: 'doubt', path: [], message: because } : { is: 'unchecked', because } }];
+  });
   const result = await sendAs('observed', request, { body: raw });
-  if (forecast.findings.length === 0) return result;
+  if (forecasts.length === 0) return result;
+  // The server itself puts some fields back, such as a Service's `clusterIPs`, and those were never at risk.
   const answer = objectIfAny(result.response, plan.serverRelease);
-  return { ...result, findings: forecast.findings.filter((finding) => !survived(finding, forecast.intended, answer)) };
+  const isWhole = stringAt(answer, 'apiVersion')?.startsWith('meta.k8s.io/') === false;
+  const survived = ({ finding, value }: Forecast): boolean =>
+    isWhole && value !== undefined && 'path' in finding && equal(valueAtPath(answer, finding.path), value);
+  return { ...result, findings: forecasts.filter((one) => !survived(one)).map(({ finding }) => finding) };
 }
 
-/** What the proxy would have done. Throws what it would have refused with. */
-async function foresee(request: WriteRequest): Promise<Forecast> {
+/** What the proxy would have found. Throws what it would have refused with. */
+async function foresee(request: WriteRequest): Promise<Forecast[]> {
   const { plan, raw } = request;
-  const body = decodeWrite(plan, raw);
-  if (body === undefined) return { findings: [] };
-  let stored: JsonObject | undefined;
-  if (plan.request.verb !== 'create') {
-    const read = await readStored(request, body);
-    if (read.is !== 'found') return { findings: read.is === 'forbidden' ? [{ ...read, is: 'unchecked' }] : [] };
-    stored = read.object;
-  }
-  const resolution = resolveWrite(plan, body, stored, Date.now());
-  const { intended, direct, findings } = resolution;
-  const isStale =
-    stored !== undefined && (preconditionOf(intended) ?? preconditionOf(stored)) !== preconditionOf(stored);
-  if (isStale) return { findings: [] };
-  if (findings.length > 0 || equal(intended, direct)) return resolution;
-  return { findings: [{ is: 'note', message: 'this write would have been changed, though it loses no field' }] };
+  const planned = decodeWrite(plan, raw);
+  const listsRemovals = hasUnknownWriter(plan);
+  const body = planned ?? (listsRemovals ? wholeBody(plan, raw) : undefined);
+  if (body === undefined) return [];
+  if (plan.request.verb === 'create') return resolved(plan, body, undefined);
+
+  const stored = await readStored(request, body);
+  if (stored.is === 'forbidden') return [{ finding: { is: 'unchecked', because: stored.because } }];
+  if (stored.is !== 'found') return [];
+  const type = plan.kind === undefined ? undefined : servedTypeOf(plan);
+  const removed = listsRemovals && body.is === 'object' ? removals(stored.object, body.object, type) : [];
+  return [
+    ...(planned === undefined ? [] : resolved(plan, body, stored.object)),
+    ...removed.map(({ path, stored: value }): Forecast => ({ finding: { is: 'removed', path }, value })),
+  ];
 }
 
-/** The server itself puts some fields back, such as a Service's `clusterIPs`, and those were never at risk. */
-function survived(finding: Finding, intended: JsonObject | undefined, answer: JsonObject | undefined): boolean {
-  if (finding.is !== 'kept' && finding.is !== 'guessed') return false;
-  if (stringAt(answer, 'kind') !== stringAt(intended, 'kind')) return false;
-  return equal(valueAtPath(answer, finding.path), valueAtPath(intended, finding.path));
+function resolved(plan: Plan, body: WriteBody, stored: JsonObject | undefined): Forecast[] {
+  const { intended, direct, findings } = resolveWrite(plan, body, stored, Date.now());
+  if (findings.length === 0 && !equal(intended, direct)) {
+    return [{ finding: { is: 'note', message: 'this write would have been changed, though it loses no field' } }];
+  }
+  return findings.map((finding) => ({
+    finding,
+    value: finding.is === 'kept' || finding.is === 'guessed' ? valueAtPath(intended, finding.path) : undefined,
+  }));
+}
+
+/** Nothing for an encoding that cannot be read, such as an aggregated API's protobuf. */
+function wholeBody({ kind, writerRelease }: Plan, { contentType, bytes }: RawBody): WriteBody | undefined {
+  const encoding = encodingOf(contentType);
+  if (encoding === undefined || (encoding === 'protobuf' && kind === undefined)) return undefined;
+  return {
+    is: 'object',
+    object: decodeObject(bytes, encoding, writerRelease),
+    encoding,
+    atRisk: false,
+    untyped: false,
+  };
 }

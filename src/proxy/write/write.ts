@@ -4,7 +4,10 @@ import { LRUCache } from 'lru-cache';
 
 import { messageOf, StatusError } from '../../api/status.ts';
 import type { Recorder } from '../../report/recorder.ts';
+import { withInference } from '../../skew/infer.ts';
+import type { Plan } from '../../skew/plan.ts';
 import { decodeWrite, type RawBody, type WriteBody } from '../../skew/write-body.ts';
+import { succeeded } from '../../upstream/response.ts';
 import type { Reply } from '../context.ts';
 import type { PlannedRequest } from '../send.ts';
 import { wholeReply } from '../view/reply.ts';
@@ -14,6 +17,9 @@ import { ObjectCache } from './object-cache.ts';
 import { observe } from './observe.ts';
 import { patch } from './patch.ts';
 import { create, update } from './update.ts';
+
+/** The client's own write may fare better than one that got these. After a 409 or a 429, it would only lose fields. */
+const REFUSALS_OF_CONTENT = new Set([400, 403, 404, 413, 415, 422]);
 
 export class Writer {
   readonly objects = new ObjectCache();
@@ -31,31 +37,58 @@ export class Writer {
   }
 
   /** Nothing if the write is to be streamed after all. */
-  async write(planned: PlannedRequest): Promise<Reply | undefined> {
-    const { context, plan } = planned;
+  async write({ context, plan: planned }: PlannedRequest): Promise<Reply | undefined> {
+    let plan = planned;
     let result: WriteResult;
     try {
-      const raw = await this.#bodyOf(planned);
+      const raw = await this.#bodyOf({ context, plan });
       if (raw === undefined) return undefined;
-      result = await (this.#observe ? observe : repair)({ context, plan, raw, ...this.#caches });
+      plan = withInference(planned, raw.bytes);
+      const request = { context, plan, raw, ...this.#caches };
+      if (this.#observe) result = await observe(request);
+      else if (plan.knowledge === planned.knowledge) result = await repair(request);
+      else result = await repairOrForward(request, planned);
     } catch (error) {
       if (!context.signal.aborted && !this.#observe) this.#recorder.refused(plan, StatusError.from(error));
       throw error;
     }
     const { outcome, findings, response } = result;
-    this.objects.remember(planned, response);
+    this.objects.remember({ context, plan }, response);
     return wholeReply(plan, response, this.#recorder.wrote(plan, outcome, findings, response.status));
   }
 
-  /** An observer refuses nothing, so it does without a body that cannot be held. */
+  /** Neither observing nor inference may cause a refusal, so they do without a body that cannot be held. */
   async #bodyOf({ context, plan }: PlannedRequest): Promise<RawBody | undefined> {
     try {
       return await context.readBody();
     } catch (error) {
-      if (!this.#observe || StatusError.from(error).code === 400) throw error;
-      return void this.#recorder.wrote(plan, 'observed', [{ is: 'unchecked', because: messageOf(error) }]);
+      const mayStream = this.#observe || (plan.infers === true && plan.conversion === undefined);
+      if (!mayStream || StatusError.from(error).code === 400) throw error;
+      const findings = [{ is: 'unchecked', because: messageOf(error) }] as const;
+      this.#recorder.wrote(plan, this.#observe ? 'observed' : 'forwarded', findings);
+      return undefined;
     }
   }
+}
+
+/**
+ * Nobody asked for an inferred client's write to be repaired, so the repair must never be why it fails. If the repair is
+ * refused, the write is carried out by the plan `without` inference. One that may have been stored is not sent again.
+ */
+async function repairOrForward(request: WriteRequest, without: Plan): Promise<WriteResult> {
+  let because: string;
+  try {
+    const result = await repair(request);
+    const { status } = result.response;
+    if (result.outcome === 'refused') because = `the server answered ${status} to the read of the object`;
+    else if (result.outcome === 'forwarded' || !REFUSALS_OF_CONTENT.has(status)) return result;
+    else because = `the server answered ${status} to the write with the client's unknown fields restored`;
+  } catch (error) {
+    if (!(error instanceof StatusError) || error.code >= 500) throw error;
+    because = error.message;
+  }
+  const result = await repair({ ...request, plan: without });
+  return succeeded(result.response) ? unchecked(result, because) : result;
 }
 
 async function repair(request: WriteRequest): Promise<WriteResult> {

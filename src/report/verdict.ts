@@ -1,0 +1,77 @@
+/** Answers "does this client need the proxy, and why?" from what it was seen to do. */
+
+import { formatRange, formatRelease, type Release, type ReleaseRange } from '../api/release.ts';
+import type { Client } from '../client/client.ts';
+import { suggestRule } from '../client/suggest.ts';
+import { NEWEST_RELEASE } from '../schema/catalog.ts';
+import type { ClientReport, Judgement, Verdict } from './clients-report.ts';
+
+export interface Subject extends Pick<Client, 'userAgent' | 'user' | 'release' | 'passThrough'> {
+  readonly inferred: ReleaseRange | undefined;
+}
+
+const FIND_RELEASE = 'Find its release with "kube-skew-proxy inspect"';
+
+/** The first of these that applies, so that what calls for action comes before what is going well. */
+export function judge(subject: Subject, seen: Omit<ClientReport, keyof Judgement>, observe: boolean): Judgement {
+  const { release, inferred } = subject;
+  const say = (verdict: Verdict, advice: string, suggestedRule: string | null = null): Judgement => ({
+    verdict,
+    advice,
+    suggestedRule,
+  });
+  const ruleFor = (version?: Release): string => suggestRule(subject.userAgent, version, subject.user);
+  const touched = seen.fields.length + seen.guessed.length + seen.dropped.length > 0;
+
+  if (subject.passThrough && seen.retiredVersions.length === 0)
+    return say('not-needed', 'Its rule says to pass it through.');
+  if (release !== undefined && release > NEWEST_RELEASE) {
+    const schema = formatRelease(NEWEST_RELEASE);
+    return say(
+      'upgrade-proxy',
+      `It is newer than the proxy's schema, which ends at ${schema}, so it is not protected.`,
+    );
+  }
+  if (release !== undefined && seen.unexpected.length > 0) {
+    const harm = `so the proxy may put back a field that it means to delete. ${FIND_RELEASE}, and correct its rule.`;
+    return say('wrong-rule', `It sends fields that ${formatRelease(release)} did not have, ${harm}`, ruleFor());
+  }
+  if (inferred !== undefined && release === undefined && touched) {
+    const gap = 'Fields added inside that range are not protected, nor are its patches and JSON writes.';
+    const advice = `Its protobuf shows that it was built with ${formatRange(inferred)}. ${gap} ${FIND_RELEASE}, or start with this rule.`;
+    return say('needs-rule', advice, ruleFor(inferred.last));
+  }
+  if (seen.removed.some(({ added }) => added === null)) {
+    const remedy = 'If it did not mean to, list the CRDs that it was built with in its rule.';
+    const rule = suggestRule(subject.userAgent, release, subject.user, 'FILE');
+    return say('needs-crds', `Its PUTs removed fields of a custom resource. ${remedy}`, rule);
+  }
+  if (seen.removed.length > 0) {
+    const remedy = `If it did not mean to, it is older than they are. ${FIND_RELEASE}, and add its rule.`;
+    return say('needs-rule', `Its PUTs removed fields. ${remedy}`, ruleFor());
+  }
+  if (seen.unchecked.length > 0 || seen.writes.refused !== undefined) {
+    return say(
+      'needs-attention',
+      "Some of its writes were refused, or could not be checked. The proxy's log says why.",
+    );
+  }
+  if (touched || seen.retiredVersions.length > 0) {
+    const why = touched
+      ? 'Its writes erase fields without the proxy.'
+      : 'It uses API versions that the server has retired.';
+    return say('needs-proxy', observe ? `${why} Remove --observe to protect it.` : why);
+  }
+  if (release === undefined && seen.lastWrite !== null) {
+    const known =
+      inferred === undefined
+        ? 'It writes, and its release is not known, so it is not protected.'
+        : `Its protobuf fits ${formatRange(inferred)}, and fields added inside that range are not protected.`;
+    return say('unknown', `${known} ${FIND_RELEASE}, and add its rule.`, ruleFor());
+  }
+  if (release !== undefined && !seen.old) return say('not-needed', 'It is as new as the server.');
+  return say(
+    'no-loss-seen',
+    seen.lastWrite === null ? 'It has not written yet.' : 'No write of its has needed repair yet.',
+  );
+}

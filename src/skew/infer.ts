@@ -1,0 +1,34 @@
+/** Protection for a client whose release nobody has given, as far as its own protobuf proves what it cannot know. */
+
+import type { Release } from '../api/release.ts';
+import { writerReleases } from '../codec/protobuf/writer-releases.ts';
+import { builtInKnowledge, canLose } from '../merge/knowledge.ts';
+import { kindAt, NEWEST_RELEASE, releasesOf } from '../schema/catalog.ts';
+import type { Plan } from './plan.ts';
+
+/** `plan`, made to look into an unidentified client's protobuf PUT, unless its kind has never gained a field. */
+export function inferring(plan: Plan): Plan {
+  const { request, client } = plan;
+  const kind = request.verb === 'update' && client.release === undefined ? kindAt(request) : undefined;
+  const first = kind && releasesOf(kind.apiVersion, kind.kind)?.first;
+  return first !== undefined && lossyKnowledge(plan, first) ? { ...plan, handling: 'write', infers: true } : plan;
+}
+
+/**
+ * `plan` for a writer of the newest release that fits the body. What that release lacks, the client cannot know, so to
+ * restore it is no guess and undoes no deletion. Each body is judged alone: callers share User-Agents, and get upgraded.
+ */
+export function withInference(plan: Plan, body: Buffer): Plan {
+  const inferred = plan.infers ? writerReleases(body) : undefined;
+  if (inferred === undefined) return plan;
+  // A body that fits the schema's newest release may come from any later one.
+  const knowledge = inferred.last < NEWEST_RELEASE ? lossyKnowledge(plan, inferred.last) : undefined;
+  return { ...plan, inferred, ...(knowledge && { knowledge, writerRelease: inferred.last }) };
+}
+
+/** What a writer of `release` knows of the request's kind, if its PUT could erase anything. */
+function lossyKnowledge({ request, served, serverRelease }: Plan, release: Release): Plan['knowledge'] {
+  const kind = release < serverRelease ? kindAt(request) : undefined;
+  const knowledge = kind && builtInKnowledge(kind, kindAt(served) ?? kind, release, serverRelease);
+  return knowledge && canLose(knowledge) ? knowledge : undefined;
+}

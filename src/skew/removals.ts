@@ -1,0 +1,71 @@
+/** For an observer that cannot tell what a client knows: the fields that its PUT leaves out, and when each was added. */
+
+import { isObject, type Json, type JsonObject, own, valueAt } from '../api/json.ts';
+import type { Release } from '../api/release.ts';
+import { apiVersionOf, carriesWholeObject } from '../api/request.ts';
+import { typeBelow } from '../merge/merge-patch.ts';
+import { type Path, pathOf, ROOT, type Trail } from '../merge/path.ts';
+import { kindAt, kindType, NEWEST_RELEASE, OLDEST_RELEASE } from '../schema/catalog.ts';
+import type { Type } from '../schema/types.ts';
+import type { Plan } from './plan.ts';
+
+/** A field that is stored and was not sent. Its path has the indexes of what was sent. */
+export interface Removal {
+  readonly path: Path;
+  readonly stored: Json;
+}
+
+/** Whether this is a PUT from a client whose types for it are not known. */
+export function hasUnknownWriter({ request, kind, client }: Plan): boolean {
+  if (request.verb !== 'update' || !carriesWholeObject(request) || client.untypedPut) return false;
+  if (kind !== undefined) return client.release === undefined;
+  return !client.customTypes.has(`${apiVersionOf(request)}/${request.resource}`);
+}
+
+/**
+ * Every client knows how to remove a map's entry, a list's item and what is in `metadata`, so these are not listed.
+ * `type` is none for a custom resource, where a map cannot be told from a struct.
+ */
+export function removals(stored: JsonObject, sent: JsonObject, type: Type | undefined): Removal[] {
+  const found: Removal[] = [];
+  function walk(before: Json | undefined, after: Json | undefined, at: Type | undefined, parent: Trail): void {
+    if (Array.isArray(before) && Array.isArray(after)) {
+      const storedAs = pairing(before, after, at);
+      for (const [step, item] of after.entries()) walk(storedAs(item, step), item, typeBelow(at, ''), { parent, step });
+    }
+    if (!isObject(before) || !isObject(after) || at?.is === 'scalar') return;
+    for (const [step, value] of Object.entries(before)) {
+      const trail = { parent, step, isMapKey: at?.is === 'map' };
+      const kept = own(after, step) ?? null;
+      if (kept !== null) walk(value, kept, typeBelow(at, step), trail);
+      else if (value !== null && !trail.isMapKey) found.push({ path: pathOf(trail), stored: value });
+    }
+  }
+  const { metadata: _metadata, kind: _kind, apiVersion: _apiVersion, ...content } = stored;
+  walk(content, sent, type, ROOT);
+  return found;
+}
+
+/** The first release whose types had the field at `path`. Nothing for a custom resource, or a field past the schema. */
+export function releaseThatAdded({ request }: Pick<Plan, 'request'>, path: Path): Release | undefined {
+  const name = kindAt(request);
+  if (name === undefined) return undefined;
+  for (let release = OLDEST_RELEASE; release <= NEWEST_RELEASE; release++) {
+    const root = kindType(name.apiVersion, name.kind, release);
+    if (path.map(String).reduce<Type | undefined>(typeBelow, root) !== undefined) return release;
+  }
+  return undefined;
+}
+
+/** Finds a sent item's stored one: by the list's key or its name, or else by its place in a list that kept its length. */
+function pairing(
+  stored: Json[],
+  sent: Json[],
+  type: Type | undefined,
+): (item: Json, index: number) => Json | undefined {
+  const keys = type?.is === 'list' && type.keys.length > 0 ? type.keys : ['name'];
+  const keyOf = (item: Json): string => JSON.stringify(keys.map((key) => valueAt(item, key)));
+  const byKey = new Map(stored.map((item) => [keyOf(item), item]));
+  if (byKey.size === stored.length) return (item) => byKey.get(keyOf(item));
+  return (_, index) => (stored.length === sent.length ? stored[index] : undefined);
+}
