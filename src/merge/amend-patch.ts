@@ -161,8 +161,8 @@ function overlayList(
   return { ...(!keepsOrder && order), [name]: [...items, ...deletions] };
 }
 
-/** Merging drops null fields. `overlay` has made sure that none of them would have been stored. */
-function equalButForNulls(a: Json | undefined, b: Json | undefined): boolean {
+/** Takes a null field for an absent one, as merging does. `overlay` has made sure that no such null would be stored. */
+export function equalButForNulls(a: Json | undefined, b: Json | undefined): boolean {
   if (a === b) return true;
   if (Array.isArray(a) && Array.isArray(b)) {
     return a.length === b.length && a.every((item, index) => equalButForNulls(item, b[index]));

@@ -19,18 +19,21 @@ export function withoutClientDefaults(object: JsonObject, knowledge: Knowledge):
 
 /**
  * The struct `sent`, without what the library added when it decoded `stored`. `isUnder` tells whether a stored struct
- * further up has the given field set.
+ * further up has the given field set. Of a later library that is `defaulted`, only a member of a one-of is taken out:
+ * that stands in for a member which it cannot see, while the other values may well be what its program set.
  */
 export function withoutDecodingDefaults(
   stored: JsonObject,
   sent: JsonObject,
   knowledge: Knowledge,
   isUnder: (field: string) => boolean,
+  defaulted = false,
 ): JsonObject {
-  const entry = clientDefaultIn(knowledge);
+  const entry = clientDefaultIn(knowledge, defaulted);
   if (entry === undefined || (entry.onlyUnder !== undefined && !isUnder(entry.onlyUnder))) return sent;
   const before = valueAt(stored, ...entry.path.split('.'));
   const oneOf = memberOf(knowledge, entry.path)?.known.oneOf;
+  if (oneOf === undefined && !appliesDefaults(knowledge)) return sent;
   // A library fills in a member of a one-of only when it sees none.
   const sawValue =
     oneOf === undefined
@@ -39,8 +42,10 @@ export function withoutDecodingDefaults(
   return sawValue ? sent : without(sent, entry, stored);
 }
 
-function clientDefaultIn(knowledge: Knowledge): ClientDefault | undefined {
-  return appliesDefaults(knowledge) ? entryOf(TABLES.clientDefaults, typeName(knowledge.known)) : undefined;
+function clientDefaultIn(knowledge: Knowledge, defaulted = false): ClientDefault | undefined {
+  return defaulted || appliesDefaults(knowledge)
+    ? entryOf(TABLES.clientDefaults, typeName(knowledge.known))
+    : undefined;
 }
 
 function without(sent: JsonObject, entry: ClientDefault, decoded: JsonObject): JsonObject {

@@ -48,6 +48,8 @@ export interface RestoreOptions {
   readonly subresource?: string | undefined;
   /** Set when `sent` is the result of a patch. Only what the patch replaced is restored. */
   readonly provenance?: Provenance;
+  /** The client may have run its release's defaulting code on the object, as a webhook of any release can. */
+  readonly defaulted?: boolean | undefined;
 }
 
 /** Where the walk is, by the indexes of the sent object. */
@@ -60,14 +62,14 @@ interface Place extends Trail {
   /** The outermost list item around this place that was matched by a guess. */
   readonly guess: Guess | undefined;
   /** The same at every place. */
-  readonly walk: { readonly findings: Finding[]; readonly provenance: Provenance | undefined };
+  readonly walk: RestoreOptions & { readonly findings: Finding[] };
 }
 
 /** Never throws: where the client's intent cannot be told, the findings include a `doubt`. */
 export function restore(stored: JsonObject, sent: JsonObject, client: Knowledge, options?: RestoreOptions): Restored;
 export function restore(stored: Json, sent: Json, client: Knowledge, options?: RestoreOptions): Restored<Json>;
 export function restore(stored: Json, sent: Json, client: Knowledge, options: RestoreOptions = {}): Restored<Json> {
-  const walk: Place['walk'] = { findings: [], provenance: options.provenance };
+  const walk: Place['walk'] = { ...options, findings: [] };
   const intended = restoreValue(stored, sent, client, { ...ROOT, parent: undefined, guess: undefined, walk });
   const counts = (finding: Finding): boolean =>
     finding.is === 'unexpected' || !('path' in finding) || !isIgnored(finding.path[0], client, options.subresource);
@@ -98,7 +100,7 @@ function restoreStruct(before: JsonObject | undefined, written: JsonObject, know
   const isReplaced = before !== undefined && walk.provenance?.originOf(written) !== before;
   let sent = written;
   if (isReplaced) {
-    sent = withoutDecodingDefaults(stored, sent, knowledge, (field) => isUnder(at, field));
+    sent = withoutDecodingDefaults(stored, sent, knowledge, (field) => isUnder(at, field), walk.defaulted);
     for (const key of displacedShells({ stored, sent, knowledge })) {
       sent = withValue(sent, [key], undefined);
       reportDropped({ [key]: stored[key] as Json }, knowledge, at, DISPLACED);

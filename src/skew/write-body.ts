@@ -33,6 +33,8 @@ export interface ObjectBody {
   readonly atRisk: boolean;
   /** It is the user's own document, as `kubectl replace` sends one, so what it leaves out is meant. */
   readonly untyped: boolean;
+  /** Its writer may have filled in its own release's defaults, whatever that release is. */
+  readonly defaulted?: boolean;
 }
 
 export interface PatchBody {

@@ -5,7 +5,7 @@ import { appliesDefaults } from '../merge/client-defaults.ts';
 import type { Finding } from '../merge/findings.ts';
 import { applyPatch, type Patch } from '../merge/patch.ts';
 import { Provenance } from '../merge/provenance.ts';
-import { restore, withoutClientDefaults } from '../merge/restore.ts';
+import { restore, type RestoreOptions, withoutClientDefaults } from '../merge/restore.ts';
 import { patchTypeOf, type Plan } from './plan.ts';
 import type { ObjectBody, WriteBody } from './write-body.ts';
 
@@ -51,8 +51,9 @@ export function isSameObject(a: JsonObject, b: JsonObject): boolean {
   );
 }
 
-function restoreObject(plan: Plan, { object, atRisk }: ObjectBody, current: JsonObject | undefined): Resolution {
+function restoreObject(plan: Plan, body: ObjectBody, current: JsonObject | undefined): Resolution {
   const { knowledge } = plan;
+  const { object, atRisk, defaulted } = body;
   if (current === undefined) {
     const intended = knowledge && appliesDefaults(knowledge) ? withoutClientDefaults(object, knowledge) : object;
     return { intended, direct: object, findings: [] };
@@ -60,7 +61,7 @@ function restoreObject(plan: Plan, { object, atRisk }: ObjectBody, current: Json
   const direct = withIdentityOf(current, object, plan.kind !== undefined);
   // Another kind is either a mistake, which the server refuses, or a subresource's own, which has no stored state.
   if (!atRisk || direct['kind'] !== current['kind']) return { intended: direct, direct, findings: [] };
-  return { ...restored(plan, current, direct), direct };
+  return { ...restored(plan, current, direct, { defaulted }), direct };
 }
 
 /** What the patch replaced is restored. What it deleted by name stays deleted, and what it edited in place is whole. */
@@ -75,17 +76,17 @@ function restorePatch(plan: Plan, patch: Patch, current: JsonObject): Resolution
     const shown = plan.views.reduce((object, view) => view.object(object), current);
     return { ...restored(plan, current, applyPatch(shown, patch, undefined)), direct: undefined };
   }
-  return { ...restored(plan, current, direct, provenance), direct };
+  return { ...restored(plan, current, direct, { provenance }), direct };
 }
 
 function restored(
   { knowledge, request: { subresource } }: Plan,
   current: JsonObject,
   sent: JsonObject,
-  provenance?: Provenance,
+  options?: RestoreOptions,
 ): Omit<Resolution, 'direct'> {
   if (knowledge === undefined) return { intended: sent, findings: [] };
-  return restore(current, sent, knowledge, { subresource, ...(provenance && { provenance }) });
+  return restore(current, sent, knowledge, { subresource, ...options });
 }
 
 const TYPE_PATHS = [['kind'], ['apiVersion']];

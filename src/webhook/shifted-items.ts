@@ -1,0 +1,46 @@
+/**
+ * Some webhooks make their patch by comparing the object as they decoded it with the object as they changed it. Such a
+ * patch inserts a container at the front by rewriting each container into its predecessor, and appending the last. The
+ * fields that the webhook never saw stay at their index, so a sidecar's `restartPolicy` ends up on the new container.
+ */
+
+import { isObject, type Json, type JsonObject, put } from '../api/json.ts';
+import { elementOf, hasItemsWithFields, type Knowledge, knowledgeAt } from '../merge/knowledge.ts';
+import { matchItems } from '../merge/match.ts';
+import { project } from '../merge/project.ts';
+import type { Provenance } from '../merge/provenance.ts';
+
+/** `patched`, without the unknown fields of each list item that the patch rewrote into another item. */
+export function withoutStrayFields(patched: JsonObject, knowledge: Knowledge, provenance: Provenance): JsonObject {
+  return clean(patched, knowledge, provenance) as JsonObject;
+}
+
+function clean(value: Json, knowledge: Knowledge | undefined, provenance: Provenance): Json {
+  const origin = provenance.originOf(value);
+  if (origin === value || knowledge === undefined) return value;
+  if (Array.isArray(value)) {
+    return hasItemsWithFields(knowledge) ? cleanList(origin as Json[], value, knowledge, provenance) : value;
+  }
+  if (!isObject(value)) return value;
+  let copy: JsonObject | undefined;
+  for (const [key, child] of Object.entries(value)) {
+    const cleaned = clean(child, knowledgeAt(knowledge, [key]), provenance);
+    if (cleaned !== child) put((copy ??= { ...value }), key, cleaned);
+  }
+  return copy ?? value;
+}
+
+function cleanList(before: Json[], after: Json[], list: Knowledge, provenance: Provenance): Json[] {
+  const element = elementOf(list);
+  const visible = after.map((item) => (provenance.originOf(item) === item ? item : project(item, element)));
+  if (visible.every((item, index) => item === after[index])) return after;
+
+  const { stored, sent } = matchItems(before, after, list);
+  const storedByValue = new Map(stored.map((item) => [item.value, item]));
+  return sent.map((item) => {
+    const origin = storedByValue.get(provenance.originOf(item.value));
+    const isAnother = origin !== undefined && (item.partner ?? origin) !== origin;
+    const isShifted = isAnother || (origin?.partner ?? item) !== item;
+    return isShifted ? (visible[item.index] as Json) : clean(item.value, element, provenance);
+  });
+}
