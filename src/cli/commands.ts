@@ -120,6 +120,32 @@ export const SERVE = {
   },
 } as const satisfies Command;
 
+/** `run` itself decides who may call its proxy, and what is written for the command. */
+const NOT_FOR_RUN: readonly string[] = [
+  'identity',
+  'client-ca-file',
+  'proxy-client-cert-file',
+  'proxy-client-key-file',
+  'trust-loopback',
+  'write-kubeconfig',
+  'write-service-account',
+  'prepare-only',
+] satisfies ServeFlag[];
+
+export const RUN: Command = {
+  summary:
+    "Run one command, such as helm or a script, through a proxy of its own, as the kubeconfig's user. The release is " +
+    "read from the command's program. Exits with the command's code, and leaves no files behind.",
+  argument: '-- COMMAND...',
+  flags: {
+    ...Object.fromEntries(Object.entries(SERVE.flags).filter(([name]) => !NOT_FOR_RUN.includes(name))),
+    listen: { value: 'HOST:PORT', help: 'Where the proxy serves TLS.', default: '127.0.0.1:0' },
+    'state-dir': { value: 'DIR', help: 'Keeps the self-signed certificate.', otherwise: 'a temporary folder' },
+    'assume-client-version': { ...SERVE.flags['assume-client-version'], otherwise: "that of the command's program" },
+    'log-level': { ...SERVE.flags['log-level'], default: 'warn' },
+  },
+};
+
 export const EXPLAIN = {
   summary: 'List the fields of an object that a client cannot see. Needs no cluster; - is standard input.',
   argument: 'FILE',
@@ -175,6 +201,7 @@ export const REPORT = {
 
 export const COMMANDS = {
   serve: SERVE,
+  run: RUN,
   explain: EXPLAIN,
   inspect: INSPECT,
   'check-config': CHECK_CONFIG,

@@ -51,7 +51,7 @@ export class CommandLine<Name extends string> {
     const most = command.argument === undefined ? 0 : command.argument.includes('...') ? Infinity : 1;
     this.arguments = positionals.splice(0, most);
     if (this.argument === undefined && command.argument?.startsWith('[') === false) {
-      this.problem(`${command.argument} is missing`);
+      this.problem(`${command.argument.replace(/^-- |\.+$/g, '')} is missing`);
     }
     for (const extra of positionals) this.problem(`unexpected argument ${JSON.stringify(extra)}`);
   }
@@ -100,6 +100,7 @@ export class CommandLine<Name extends string> {
   }
 
   #values(name: string): string[] {
+    // Commands share the code that reads their flags, and a variable must not set one that this command lacks.
     if (!Object.hasOwn(this.#flags, name)) return [];
     const variable = this.#environment[variableOf(name)]?.trim() ?? '';
     const fromEnvironment = this.#flags[name]?.repeatable ? variable.split(/[\s,]+/) : [variable];

@@ -33,7 +33,7 @@ export function isSameFile(a: string, b: string): boolean {
   }
 }
 
-function homeIn(environment: Environment): string {
+export function homeIn(environment: Environment): string {
   try {
     return environment['HOME'] || homedir();
   } catch {

@@ -2,15 +2,17 @@
 import { messageOf } from '../api/status.ts';
 import { printable } from '../config/input-error.ts';
 import { standardError } from '../log/standard-error.ts';
-import { CHECK_CONFIG, COMMANDS, EXPLAIN, INSPECT, REPORT, SERVE, type CommandName } from './commands.ts';
+import { CHECK_CONFIG, COMMANDS, EXPLAIN, INSPECT, REPORT, RUN, SERVE, type CommandName } from './commands.ts';
 import { CommandLine, UsageError, type Command } from './flags.ts';
 import { helpFor, version } from './help.ts';
 
 /** Runs a command line and returns its exit code. Each command loads only its own code. */
-async function run(argv: readonly string[]): Promise<number> {
+async function main(argv: readonly string[]): Promise<number> {
   const [first = '', ...rest] = argv[0] === 'help' ? [...argv.slice(1), '--help'] : argv;
   const named = first !== '' && !first.startsWith('-');
-  if (argv.includes('--version') || first === 'version') {
+  // What follows `--` is not ours, as in `run -- helm --help`.
+  const own = [first, ...(rest.includes('--') ? rest.slice(0, rest.indexOf('--')) : rest)];
+  if (own.includes('--version') || first === 'version') {
     process.stdout.write(`kube-skew-proxy ${version()}\n`);
     return 0;
   }
@@ -18,7 +20,7 @@ async function run(argv: readonly string[]): Promise<number> {
     throw new UsageError([`unknown command ${JSON.stringify(first)}: there are ${Object.keys(COMMANDS).join(', ')}`]);
   }
   const name = named ? (first as CommandName) : 'serve';
-  if ([first, ...rest].some((arg) => arg === '--help' || arg === '-h')) {
+  if (own.some((arg) => arg === '--help' || arg === '-h')) {
     process.stdout.write(helpFor(name));
     return 0;
   }
@@ -40,6 +42,8 @@ async function dispatch(name: CommandName, args: readonly string[]): Promise<num
       // Everything that matters is flushed, and a connection to a stalled server must not keep the process alive.
       return process.exit(0);
     }
+    case 'run':
+      return process.exit(await (await import('./run/run.ts')).run(read(RUN)));
     case 'explain': {
       const line = read(EXPLAIN);
       const [client = '', config] = [line.text('client'), line.text('config')];
@@ -60,7 +64,7 @@ async function dispatch(name: CommandName, args: readonly string[]): Promise<num
 process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? 0 : 1));
 
 try {
-  process.exitCode = await run(process.argv.slice(2));
+  process.exitCode = await main(process.argv.slice(2));
 } catch (error) {
   const lines = messageOf(error).split('\n').map(printable);
   if (error instanceof UsageError) lines.push('See kube-skew-proxy --help.');

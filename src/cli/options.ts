@@ -73,7 +73,7 @@ export function readOptions(line: Line, environment: Environment): Options {
   if (identity !== undefined) checkIdentity(line, identity, listen);
   checkOutputs(line, options.kubeconfig);
   line.finish();
-  // Both have defaults, so `finish` has thrown if either is missing.
+  // Both have defaults, so `finish` has thrown if either is missing. `run` has no --identity, and sets its own.
   return { ...options, listen: listen!, identity: identity! };
 }
 

@@ -33,7 +33,9 @@ const base64 = v.pipe(
 );
 const names = optional(listOf(openMapping({ name: text })));
 const outline = openMapping({ 'current-context': optional(text), clusters: names, contexts: names, users: names });
-const contextEntry = openMapping({ context: openMapping({ cluster: text, user: optional(words) }) });
+const contextEntry = openMapping({
+  context: openMapping({ cluster: text, user: optional(words), namespace: optional(words) }),
+});
 
 function pathFrom(folder: string): v.GenericSchema<string, string | undefined> {
   return v.pipe(
@@ -139,7 +141,8 @@ export async function readKubeconfig(files: string): Promise<KubeconfigDocument>
     problems.push(clusterSource.problem(['cluster', 'insecure-skip-tls-verify'], cause));
   }
   if (cluster === undefined || problems.length > 0) throw new InputError(problems);
-  return { file: files, cluster, user: user ?? {} };
+  const name = stringAt(context.value, 'name') ?? '';
+  return { file: files, context: { name, namespace: chosen.namespace }, cluster, user: user ?? {} };
 }
 
 function skipsItsAuthority(cluster: KubeconfigCluster): boolean {

@@ -16,7 +16,7 @@ import {
   usesPlugin,
   type CredentialSource,
 } from './credentials.ts';
-import type { KubeconfigCluster, KubeconfigDocument } from './kubeconfig.ts';
+import type { KubeconfigCluster, KubeconfigContext, KubeconfigDocument } from './kubeconfig.ts';
 import type { CertificateUser } from './pem.ts';
 import type { Plugin } from './plugin.ts';
 
@@ -41,6 +41,8 @@ export type AccessSource =
 export interface Access {
   readonly server: string;
   readonly cluster: KubeconfigCluster;
+  /** As it was at the start. None for the in-cluster configuration. */
+  readonly context?: KubeconfigContext | undefined;
   /** PEM. None means the authorities that Node trusts. */
   readonly authorities: string | undefined;
   readonly own: CredentialSource;
@@ -154,6 +156,7 @@ export async function loadAccess(
   return {
     server: first.cluster.server,
     cluster: first.cluster,
+    context: first.context,
     get authorities() {
       return authorities.current;
     },

@@ -38,10 +38,16 @@ export interface KubeconfigUser {
     { readonly name: string; readonly config?: Readonly<Record<string, string>> | null | undefined } | undefined;
 }
 
+export interface KubeconfigContext {
+  readonly name: string;
+  readonly namespace?: string | undefined;
+}
+
 /** The current context of a kubeconfig. */
 export interface KubeconfigDocument {
   /** Where it was read from: one file, or a list as in `KUBECONFIG`. */
   readonly file: string;
+  readonly context?: KubeconfigContext | undefined;
   readonly cluster: KubeconfigCluster;
   readonly user: KubeconfigUser;
 }

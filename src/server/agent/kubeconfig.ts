@@ -3,6 +3,7 @@ import { join } from 'node:path';
 
 import { stringify } from 'yaml';
 
+import type { KubeconfigContext } from '../../upstream/kubeconfig.ts';
 import { readIfPresent, replaceFile } from '../files.ts';
 import type { AgentAccess } from './access.ts';
 
@@ -12,8 +13,14 @@ const MARK = `# Written by ${NAME}, and replaced each time that it starts.\n`;
 /**
  * Writes a kubeconfig that points an agent at the proxy. It never holds the proxy's credentials: it has the generated
  * secret, else the path of the service account's token, else nothing. Returns whether the agent has a credential.
+ * With `context`, its context has that name and namespace.
  */
-export function writeKubeconfig(file: string, server: string, access: AgentAccess): boolean {
+export function writeKubeconfig(
+  file: string,
+  server: string,
+  access: AgentAccess,
+  context?: KubeconfigContext,
+): boolean {
   const existing = readIfPresent(file);
   if (existing && !existing.startsWith(MARK)) {
     throw new Error(`${file} is a file that ${NAME} did not write. Remove it, or name another file.`);
@@ -21,12 +28,13 @@ export function writeKubeconfig(file: string, server: string, access: AgentAcces
   const { authority, secret, serviceAccountDir } = access;
   const tokenFile = join(serviceAccountDir, 'token');
   const [field, value] = secret ? ['token', secret] : existsSync(tokenFile) ? ['tokenFile', tokenFile] : [];
-  const namespace = readIfPresent(join(serviceAccountDir, 'namespace'))?.trim();
+  const name = context?.name ?? NAME;
+  const namespace = context?.namespace ?? readIfPresent(join(serviceAccountDir, 'namespace'))?.trim();
   const content = stringify(
     {
       apiVersion: 'v1',
       kind: 'Config',
-      'current-context': NAME,
+      'current-context': name,
       clusters: [
         {
           name: NAME,
@@ -34,7 +42,7 @@ export function writeKubeconfig(file: string, server: string, access: AgentAcces
         },
       ],
       users: [{ name: NAME, user: field === undefined ? {} : { [field]: value } }],
-      contexts: [{ name: NAME, context: { cluster: NAME, user: NAME, namespace } }],
+      contexts: [{ name, context: { cluster: NAME, user: NAME, namespace } }],
     },
     { lineWidth: 0 },
   );

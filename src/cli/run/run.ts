@@ -1,0 +1,120 @@
+/**
+ * `run -- COMMAND`: one command behind a proxy of its own. Every local user can reach the proxy's port, so reaching it
+ * grants nothing. The user's credentials are lent only for a secret, which is new each time and is written to one
+ * kubeconfig in a private folder.
+ */
+import { mkdtempSync, rmSync } from 'node:fs';
+import type { IncomingMessage } from 'node:http';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+
+import type { Logger } from 'pino';
+
+import { printable } from '../../log/printable.ts';
+import { TERRAFORM_ADVICE } from '../../program/advice.ts';
+import { readClientBinary } from '../../program/client-binary.ts';
+import { Reloader } from '../../reload/reloader.ts';
+import { urlOf } from '../../server/address.ts';
+import { writeKubeconfig } from '../../server/agent/kubeconfig.ts';
+import { newSecret } from '../../server/identity/secret.ts';
+import { assumeClient, assumeProgram, type AssumedClient } from '../assumed-client.ts';
+import type { ServeFlag } from '../commands.ts';
+import type { CommandLine, Environment } from '../flags.ts';
+import { homeIn } from '../locations.ts';
+import { readOptions, type Options } from '../options.ts';
+import { prepareProcess, startProxy, type RunningProxy } from '../start.ts';
+import { exitCodeFor, findCommand, NotRunError, runCommand, SIGNALS } from './command.ts';
+import { DiscoveryCache } from './discovery-cache.ts';
+import { summaryOf } from './summary.ts';
+
+const MOST_USER_AGENTS = 512;
+
+/** Gives the command's exit code. The caller must then end the process, which removes the temporary files. */
+export async function run(line: CommandLine<ServeFlag>): Promise<number> {
+  if (/^(http:\/\/|unix:)/.test(line.text('listen') ?? '')) {
+    line.problem('--listen must be HOST:PORT: clients send their token only over TLS');
+  }
+  const options = readOptions(line, process.env);
+  try {
+    return await runBehindProxy(line.arguments, options, line.text('state-dir') !== undefined);
+  } catch (error) {
+    if (!(error instanceof NotRunError)) throw error;
+    await say([`kube-skew-proxy: ${error.message}`]);
+    return error.exitCode;
+  }
+}
+
+async function runBehindProxy(argv: readonly string[], options: Options, keepsState: boolean): Promise<number> {
+  const environment = { ...process.env };
+  const file = findCommand(argv[0] ?? '', environment);
+  const giveUp = (signal: NodeJS.Signals): never => process.exit(exitCodeFor(signal));
+  for (const signal of SIGNALS) process.on(signal, giveUp);
+  const directory = mkdtempSync(join(tmpdir(), 'kube-skew-proxy-'));
+  process.on('exit', () => rmSync(directory, { recursive: true, force: true }));
+
+  const logger = await prepareProcess(options);
+  const [secret, stopping, cache, updaters] = [
+    newSecret(),
+    new AbortController(),
+    new DiscoveryCache(),
+    new Set<string>(),
+  ];
+  const onRequest = (request: IncomingMessage): void => {
+    cache.note(request);
+    const updates = request.method === 'PUT' || request.method === 'PATCH';
+    if (updates && updaters.size < MOST_USER_AGENTS) updaters.add(request.headers['user-agent'] ?? '');
+  };
+  const proxy = await startProxy(
+    { ...options, identity: 'own', stateDir: keepsState ? options.stateDir : join(directory, 'state') },
+    {
+      logger,
+      reloader: new Reloader(logger),
+      assumed: await assumeCommand(file, options, logger),
+      stopping: stopping.signal,
+      secret,
+      onRequest,
+    },
+  );
+  process.on('exit', () => cache.remove(homeIn(environment), urlOf(proxy.address)));
+
+  const finished = runCommand(file, argv, { ...environment, ...pointAt(proxy, secret, directory, options) });
+  for (const signal of SIGNALS) process.off(signal, giveUp);
+  const code = await finished;
+  stopping.abort();
+  await proxy.close();
+  await say(summaryOf(proxy.stats.report(), updaters));
+  return code;
+}
+
+/** A flag has the last word. A command that gives no release may be a script, whose kubectl says its own. */
+async function assumeCommand(file: string, options: Options, logger: Logger): Promise<AssumedClient> {
+  if (options.clientBinary !== undefined) return assumeClient(options, logger);
+  const program = await readClientBinary(file);
+  if (program.release === undefined) return assumeClient(options, logger);
+  if (options.assumedRelease !== undefined) {
+    return assumeProgram(file, { release: options.assumedRelease, tool: program.tool }, logger);
+  }
+  if (program.tool !== 'terraform') return assumeProgram(file, program, logger);
+  await say([`kube-skew-proxy: ${TERRAFORM_ADVICE}`]);
+  return assumeClient(options, logger);
+}
+
+/** Writes the command's kubeconfig, and gives the variables that lead to it. */
+function pointAt(proxy: RunningProxy, secret: string, directory: string, { serviceAccountDir }: Options): Environment {
+  const kubeconfig = join(directory, 'kubeconfig');
+  const authority = proxy.credentials.tls?.serving.current.authority;
+  writeKubeconfig(kubeconfig, urlOf(proxy.address), { authority, secret, serviceAccountDir }, proxy.access.context);
+  return {
+    KUBECONFIG: kubeconfig,
+    KUBECACHEDIR: join(directory, 'cache'),
+    // Terraform's providers read these in place of KUBECONFIG.
+    KUBE_CONFIG_PATH: kubeconfig,
+    KUBE_CONFIG_PATHS: undefined,
+  };
+}
+
+/** Standard output is the command's alone. */
+function say(lines: readonly string[]): Promise<unknown> {
+  const text = lines.map((line) => `${printable(line)}\n`).join('');
+  return new Promise((resolve) => process.stderr.once('error', resolve).write(text, resolve));
+}
