@@ -14,6 +14,7 @@ interface BuiltInRule {
   readonly passThrough?: boolean;
   readonly untypedPut?: boolean;
   readonly hideUnknownFields?: boolean;
+  readonly fillRequiredFields?: boolean;
 }
 
 export interface BuiltInMatch extends Omit<BuiltInRule, 'userAgent' | 'releases' | 'release'> {

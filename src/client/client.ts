@@ -19,6 +19,8 @@ export interface Client {
   /** What to do with a write whose object the client may not read. */
   readonly unreadable: 'refuse' | 'forward';
   readonly hideUnknownFields: boolean;
+  /** It throws when a field that its release required is missing. */
+  readonly fillRequiredFields: boolean;
   /** It is served every retired API version, whatever its release, and even if it is otherwise passed through. */
   readonly retiredApis: boolean;
   /** What it knows of custom resources, by `group/version/plural`. These types have no `metadata` field. */

@@ -14,6 +14,7 @@ export interface ClientRule {
   readonly untypedPut?: boolean | undefined;
   readonly unreadable?: Client['unreadable'] | undefined;
   readonly hideUnknownFields?: boolean | undefined;
+  readonly fillRequiredFields?: boolean | undefined;
   readonly retiredApis?: boolean | undefined;
   readonly customTypes?: Client['customTypes'] | undefined;
 }
@@ -98,6 +99,7 @@ function describe(
     unreadable: rule?.unreadable ?? 'refuse',
     hideUnknownFields: !passThrough && (rule?.hideUnknownFields ?? builtIn?.hideUnknownFields ?? false),
     retiredApis: rule?.retiredApis ?? (retiredApis && rule?.passThrough !== true),
+    fillRequiredFields: !passThrough && (rule?.fillRequiredFields ?? builtIn?.fillRequiredFields ?? false),
     customTypes: (passThrough ? undefined : rule?.customTypes) ?? NO_CUSTOM_TYPES,
   };
 }

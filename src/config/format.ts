@@ -49,6 +49,7 @@ export const clientRule = v.pipe(
       flag,
       'Serve it every retired API version, whatever its release. Default: --serve-retired-apis.',
     ),
+    fillRequiredFields: optional(flag, 'Show a zero or an empty list for each missing field that the client requires.'),
     untypedPut: optional(flag, 'Its PUTs carry whole documents, so what they leave out is meant.'),
     passThrough: optional(flag, "Change nothing of this client's."),
   }),

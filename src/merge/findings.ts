@@ -7,8 +7,8 @@ import type { Path } from './path.ts';
 export type Finding =
   /** The write would have erased this field, and it is certain that the client did not mean to. */
   | { readonly is: 'kept'; readonly path: Path }
-  /** This field was kept on a list item that was matched by similarity alone. */
-  | { readonly is: 'guessed'; readonly path: Path }
+  /** This field was kept on a list item that was matched by similarity alone, or else by guessing what `guess` says. */
+  | { readonly is: 'guessed'; readonly path: Path; readonly guess?: string }
   /** This unknown field is gone or changed, although the client may not have meant that. `path` is the stored one. */
   | { readonly is: 'dropped'; readonly path: Path; readonly because: string }
   /** The client sent this field although it was thought not to know it. */

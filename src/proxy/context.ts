@@ -50,8 +50,8 @@ export interface Arrival {
 export interface Hook {
   /** Called for every request, so it must be quick to decline. */
   concerns(arrival: Arrival): boolean;
-  /** May hold the request, answer it, have it converted, or throw a StatusError. */
-  intercept(arrival: Arrival, serverRelease: Release): Promise<Interception>;
+  /** May hold the request, answer it, have it converted, or throw a StatusError. `earlier` is from the hooks before it. */
+  intercept(arrival: Arrival, serverRelease: Release, earlier: Interception): Promise<Interception>;
 }
 
 export interface Interception {

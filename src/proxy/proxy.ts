@@ -22,10 +22,12 @@ import type { Identity, Upstream } from '../upstream/upstream.ts';
 import { Budget } from './budget.ts';
 import type { Arrival, Hook, Interception, Reply, RequestContext } from './context.ts';
 import { HttpContext, type Resources } from './http.ts';
+import { LeaderLocks } from './leader-locks.ts';
 import { DaemonSetPlacement } from './placement/daemon-sets.ts';
 import { read } from './read.ts';
 import { RetiredVersions } from './retired/versions.ts';
 import { UserNames } from './users.ts';
+import { serverInfoViews } from './view/server-info.ts';
 import { Writer } from './write/write.ts';
 
 export interface ProxyOptions {
@@ -58,7 +60,7 @@ export class Router {
     this.#resources = { upstream, bodies, lists, logger };
     const policy = (): Settings['daemonSetNodeSelector'] => (observe ? undefined : settings().daemonSetNodeSelector);
     this.#placement = new DaemonSetPlacement(upstream, policy, logger);
-    this.#hooks = [new RetiredVersions(upstream), this.#placement];
+    this.#hooks = [new RetiredVersions(upstream), serverInfoViews, this.#placement, new LeaderLocks(logger)];
     this.#writer = new Writer(recorder, observe);
   }
 
@@ -134,7 +136,8 @@ export class Router {
   async #intercept(hooks: readonly Hook[], arrival: Arrival, serverRelease: Release): Promise<Interception> {
     let interception: Interception = {};
     for (const hook of hooks) {
-      interception = { ...interception, ...(await this.#unlessObserving(hook.intercept(arrival, serverRelease))) };
+      const added = await this.#unlessObserving(hook.intercept(arrival, serverRelease, interception));
+      interception = { ...interception, ...added };
     }
     return interception;
   }

@@ -16,7 +16,7 @@ import type { Handling, Plan } from '../skew/plan.ts';
 import { releaseThatAdded } from '../skew/removals.ts';
 import type { ClientStats, FieldSighting } from './client-stats.ts';
 import type { WriteOutcome } from './clients-report.ts';
-import { dropsByReason, uncheckedText, warningsOf } from './warnings.ts';
+import { dropsByReason, statedGuess, uncheckedText, warningsOf } from './warnings.ts';
 
 const MAX_LOGGED_PATHS = 100;
 const MAX_LOGGED_TEXT = 256;
@@ -103,7 +103,12 @@ export class Recorder {
   #logRewrite(plan: Plan, sentAs: WriteOutcome, status: number, findings: readonly Finding[]): void {
     this.#logger.info({ ...about(plan), sentAs, status, kept: named(pathsOf(findings, 'kept')) }, 'rewrote a write');
     const guessed = named(pathsOf(findings, 'guessed'));
-    if (guessed.length > 0) this.#logger.warn({ ...about(plan), guessed }, 'kept fields on a guessed list item');
+    if (guessed.length > 0) {
+      const guess = statedGuess(findings);
+      const message =
+        guess === undefined ? 'kept fields on a guessed list item' : 'kept fields from a guessed template';
+      this.#logger.warn({ ...about(plan), guessed, guess }, message);
+    }
     for (const [because, paths] of dropsByReason(findings)) {
       this.#logger.warn(
         { ...about(plan), dropped: named(paths), because },

@@ -39,14 +39,20 @@ export function dropsByReason(findings: readonly Finding[]): Map<string, Path[]>
   return drops;
 }
 
+/** What was guessed, unless it was which list item is which. One write makes only one sort of guess. */
+export function statedGuess(findings: readonly Finding[]): string | undefined {
+  return findings.find((finding) => finding.is === 'guessed')?.guess;
+}
+
 function fieldWarnings(findings: readonly Finding[]): string[] {
   const drops = [...dropsByReason(findings)].map(
     ([because, paths]) => `dropped ${named(paths)}, which this client does not know, because ${because}`,
   );
   const guessed = pathsOf(findings, 'guessed');
   if (guessed.length === 0) return drops;
-  const guess = 'by guessing that a list item was edited and not replaced. Check the result with a current client';
-  return [`kept ${named(guessed)}, which this client does not know, ${guess}`, ...drops];
+  const guess = `by guessing ${statedGuess(findings) ?? 'that a list item was edited and not replaced'}`;
+  const advice = 'Check the result with a current client';
+  return [`kept ${named(guessed)}, which this client does not know, ${guess}. ${advice}`, ...drops];
 }
 
 function named(paths: readonly Path[]): string {

@@ -1,6 +1,7 @@
 import type { ClientDirectory } from '../client/client.ts';
 import type { AnnotationGroup } from '../shims/annotations/group.ts';
 import { annotationSync } from '../shims/annotations/sync.ts';
+import { jobConditions } from '../shims/conditions/jobs.ts';
 import { daemonSetNodeSelector, type NamespaceSelectors } from '../shims/placement/daemon-sets.ts';
 import type { NodeSelectorPolicy, RegistrationTaints } from '../shims/placement/policy.ts';
 import { registrationTaints } from '../shims/placement/registration.ts';
@@ -9,6 +10,7 @@ import type { Shim } from '../shims/shim.ts';
 import { annotationFields } from '../shims/spellings/fields.ts';
 import { singularAndPlural } from '../shims/spellings/plural.ts';
 import { hideManagedFields } from '../shims/views/managed-fields.ts';
+import { fillRequiredFields } from '../shims/views/required-fields.ts';
 import { selfLink } from '../shims/views/self-link.ts';
 import { hideUnknownFields } from '../shims/views/unknown-fields.ts';
 
@@ -29,11 +31,13 @@ export function shimsFor(settings: Settings, selectors: NamespaceSelectors): rea
     annotationFields,
     singularAndPlural,
     annotationSync(settings.annotations),
+    jobConditions,
     ownerReferences,
     registrationTaints(settings.registrationTaints),
     daemonSetNodeSelector(selectors),
     selfLink,
     hideManagedFields,
+    fillRequiredFields,
     hideUnknownFields,
   ];
 }

@@ -9,6 +9,8 @@ import { canLose, predatesManagedFields } from '../merge/knowledge.ts';
 import { type Patch, patchCanLose, type PatchType } from '../merge/patch.ts';
 import { unknownPaths } from '../merge/project.ts';
 import type { Plan } from './plan.ts';
+import { type OwnerReference, templateOwnerOf } from './templates/owner.ts';
+import type { Origin } from './templates/restore.ts';
 
 export const PATCH_MEDIA_TYPES: Readonly<Record<PatchType, string>> = {
   merge: 'application/merge-patch+json',
@@ -35,6 +37,9 @@ export interface ObjectBody {
   readonly untyped: boolean;
   /** Its writer may have filled in its own release's defaults, whatever that release is. */
   readonly defaulted?: boolean;
+  /** The workload from whose template this new object was made. The front end reads it, and adds `origin`. */
+  readonly owner?: OwnerReference | undefined;
+  readonly origin?: Origin | undefined;
 }
 
 export interface PatchBody {
@@ -93,7 +98,9 @@ function decodeWhole(plan: Plan, raw: RawBody): ObjectBody | undefined {
   if (encoding === 'protobuf' && plan.conversion !== undefined && hasUnnamedFields(object)) throw uncarriable();
   const untyped = plan.client.untypedPut && encoding !== 'protobuf' && !isTypedJson(plan, raw, object);
   const hasOwners = valueAt(object, 'metadata', 'managedFields') !== undefined;
-  return { is: 'object', object, encoding, untyped, atRisk: !untyped && (losesFields || (manglesOwners && hasOwners)) };
+  const owner = untyped ? undefined : templateOwnerOf(plan, object);
+  const atRisk = !untyped && (losesFields || (manglesOwners && hasOwners) || owner !== undefined);
+  return { is: 'object', object, encoding, untyped, atRisk, owner };
 }
 
 /**

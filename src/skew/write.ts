@@ -7,6 +7,7 @@ import { applyPatch, type Patch } from '../merge/patch.ts';
 import { Provenance } from '../merge/provenance.ts';
 import { restore, type RestoreOptions, withoutClientDefaults } from '../merge/restore.ts';
 import { patchTypeOf, type Plan } from './plan.ts';
+import { restoreFromTemplate } from './templates/restore.ts';
 import type { ObjectBody, WriteBody } from './write-body.ts';
 
 /** What a write means, worked out against one state of the object. */
@@ -53,9 +54,10 @@ export function isSameObject(a: JsonObject, b: JsonObject): boolean {
 
 function restoreObject(plan: Plan, body: ObjectBody, current: JsonObject | undefined): Resolution {
   const { knowledge } = plan;
-  const { object, atRisk, defaulted } = body;
+  const { object, atRisk, defaulted, origin } = body;
   if (current === undefined) {
     const intended = knowledge && appliesDefaults(knowledge) ? withoutClientDefaults(object, knowledge) : object;
+    if (knowledge && origin) return { ...restoreFromTemplate(intended, origin, knowledge), direct: object };
     return { intended, direct: object, findings: [] };
   }
   const direct = withIdentityOf(current, object, plan.kind !== undefined);

@@ -39,3 +39,15 @@ export async function createRolledOutDeployment(admin: Client, namespace: string
   }
   return { apps, deployment, replicaSets };
 }
+
+/** A pod template with a native sidecar, and a probe that is invalid without the one field that 1.21 does not know. */
+export function sidecarTemplate(app: string, more: object = {}) {
+  return {
+    metadata: { labels: { app } },
+    spec: {
+      initContainers: [{ name: 'mesh', image: 'mesh:1', restartPolicy: 'Always' }],
+      containers: [{ name: 'app', image: 'app:1', readinessProbe: { grpc: { port: 9000 } } }],
+      ...more,
+    },
+  };
+}

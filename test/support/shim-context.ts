@@ -28,6 +28,7 @@ export function contextOf(line: string, client: Partial<Client> = {}, serverRele
       untypedPut: false,
       unreadable: 'refuse',
       hideUnknownFields: false,
+      fillRequiredFields: false,
       retiredApis: false,
       customTypes: new Map(),
       ...client,

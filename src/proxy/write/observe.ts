@@ -11,6 +11,7 @@ import { decodeWrite, type RawBody, type WriteBody } from '../../skew/write-body
 import { resolveWrite } from '../../skew/write.ts';
 import { objectIfAny } from '../../upstream/response.ts';
 import { sendAs, type WriteRequest, type WriteResult } from './attempt.ts';
+import { readOrigin } from './origin.ts';
 import { readStored } from './stored.ts';
 
 /** A finding that holds unless the server's answer still has `value` at its path. */
@@ -42,7 +43,10 @@ async function foresee(request: WriteRequest): Promise<Forecast[]> {
   const listsRemovals = hasUnknownWriter(plan);
   const body = planned ?? (listsRemovals ? wholeBody(plan, raw) : undefined);
   if (body === undefined) return [];
-  if (plan.request.verb === 'create') return resolved(plan, body, undefined);
+  if (plan.request.verb === 'create' && body.is === 'object') {
+    const origin = await readOrigin(request, body);
+    return origin?.is === 'failed' ? [] : resolved(plan, { ...body, origin }, undefined);
+  }
 
   const stored = await readStored(request, body);
   if (stored.is === 'forbidden') return [{ finding: { is: 'unchecked', because: stored.because } }];

@@ -28,15 +28,25 @@ export async function readStored(request: WriteRequest, body: WriteBody): Promis
   if (cached !== undefined) return { is: 'found', object: cached };
 
   const isRequired = needsStoredObject(plan, body) || (body.atRisk && plan.old && plan.client.unreadable === 'refuse');
-  const doubtful = (way: Access): number => Number(denials.isLikely(context, way));
   const all = waysToRead(plan);
-  const ways = all.filter((way) => !denials.isCertain(context, way)).toSorted((a, b) => doubtful(a) - doubtful(b));
+  const ways = all.filter((way) => !denials.isCertain(context, way));
   // Remembered denials alone never refuse a write: the right may have been granted since.
   if (ways.length === 0 && isRequired) ways.push(...all.slice(0, 1));
 
-  const asker = { identity: context.identity, userAgent: plan.client.userAgent };
-  for (const way of ways) {
-    const response = await bufferResponse(await ask(context, asker, targetOf(way)));
+  const read = await readFirst(request, ways);
+  if (read === undefined && isRequired) throw unreadable(plan);
+  return read ?? { is: 'forbidden', because: `the caller lacks ${missingRight(objectRefOf(plan))}` };
+}
+
+/** Reads an object in the first of these ways that the caller is allowed. Nothing if it is allowed none. */
+export async function readFirst(
+  request: WriteRequest,
+  ways: readonly Access[],
+): Promise<Exclude<Stored, { is: 'forbidden' }> | undefined> {
+  const { context, plan, denials } = request;
+  const doubtful = (way: Access): number => Number(denials.isLikely(context, way));
+  for (const way of ways.toSorted((a, b) => doubtful(a) - doubtful(b))) {
+    const response = await askAsCaller(request, targetOf(way));
     if (response.status === 403 || response.status === 405) denials.add(context, way);
     else if (response.status === 404) return { is: 'absent' };
     else if (!succeeded(response)) return { is: 'failed', response };
@@ -47,8 +57,11 @@ export async function readStored(request: WriteRequest, body: WriteBody): Promis
       return object === undefined ? { is: 'absent' } : { is: 'found', object };
     }
   }
-  if (isRequired) throw unreadable(plan);
-  return { is: 'forbidden', because: `the caller lacks ${missingRight(plan)}` };
+  return undefined;
+}
+
+export async function askAsCaller({ context, plan }: WriteRequest, target: string): Promise<BufferedResponse> {
+  return bufferResponse(await ask(context, { identity: context.identity, userAgent: plan.client.userAgent }, target));
 }
 
 /** A kubelet may read a pod but not its status, and early flannel may list nodes but not get one. */
@@ -75,8 +88,7 @@ function itemOf(list: JsonObject, { name, namespace }: ResourceRef): JsonObject 
   return { kind, apiVersion: stringAt(list, 'apiVersion') ?? '', ...item };
 }
 
-function missingRight(plan: Plan): string {
-  const ref = objectRefOf(plan);
+export function missingRight(ref: ResourceRef): string {
   const scope = ref.namespace === undefined ? '' : ` in the namespace "${ref.namespace}"`;
   return `the verb "get" on "${resourceNameOf(ref)}" in API group "${ref.group}"${scope}`;
 }
@@ -84,6 +96,6 @@ function missingRight(plan: Plan): string {
 function unreadable(plan: Plan): StatusError {
   const message =
     `this client is older than the server, and its write cannot be checked for lost fields without reading the object. ` +
-    `Grant it ${missingRight(plan)}, or set "unreadable: forward" in its clients rule`;
+    `Grant it ${missingRight(objectRefOf(plan))}, or set "unreadable: forward" in its clients rule`;
   return explained(plan, new StatusError(403, message));
 }

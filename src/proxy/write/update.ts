@@ -25,6 +25,7 @@ import {
   type WriteRequest,
   type WriteResult,
 } from './attempt.ts';
+import { readOrigin } from './origin.ts';
 import { NO_OBJECT, sendPatch } from './patch.ts';
 
 /** With these, a patch was turned away before anything was stored, and a PUT may fare differently. */
@@ -59,7 +60,9 @@ export function update(request: WriteRequest, body: ObjectBody): Promise<WriteRe
 
 /** Sends a whole object that has no stored one to be restored from. A `resourceVersion` keeps it from overwriting one. */
 export async function create(request: WriteRequest, body: ObjectBody, resourceVersion?: string): Promise<WriteResult> {
-  const { intended, findings } = resolve(request, body, undefined);
+  const origin = await readOrigin(request, body);
+  if (origin?.is === 'failed') return { outcome: 'refused', response: origin.response, findings: [] };
+  const { intended, findings } = resolve(request, { ...body, origin }, undefined);
   const object = resourceVersion === undefined ? intended : pinned(intended, resourceVersion);
   return { ...(await sendObject(request, body, object)), findings };
 }

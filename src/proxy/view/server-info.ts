@@ -1,0 +1,38 @@
+import { Readable } from 'node:stream';
+
+import type { Release } from '../../api/release.ts';
+import { splitTarget } from '../../api/request.ts';
+import { encodeObject, encodingOf } from '../../codec/encoding.ts';
+import { serverInfoKind, serverInfoView } from '../../shims/views/server-info.ts';
+import { type BufferedResponse, bufferResponse, objectOf } from '../../upstream/response.ts';
+import type { Arrival, Hook, Interception, Reply, RequestContext } from '../context.ts';
+
+/**
+ * Shows `/version` and discovery to a client that throws on an unknown field or a missing one. It has to come after
+ * the hook for retired versions, whose answer it takes in place of the server's.
+ */
+export const serverInfoViews: Hook = {
+  concerns({ context, client, request }: Arrival): boolean {
+    const isStrict = client.hideUnknownFields || client.fillRequiredFields;
+    return isStrict && request === undefined && context.method === 'GET' && kindOf(context) !== undefined;
+  },
+
+  async intercept({ context, client }: Arrival, serverRelease: Release, earlier: Interception): Promise<Interception> {
+    const view = serverInfoView(kindOf(context) ?? '', client, serverRelease);
+    if (view === undefined) return {};
+    const answer = await answerTo(context, earlier.reply);
+    if (answer.status !== 200 || encodingOf(answer.headers['content-type']) !== 'json') return { reply: answer };
+    const body = encodeObject(view(objectOf(answer, serverRelease)), 'json', serverRelease);
+    return { reply: { ...answer, body } };
+  },
+};
+
+function kindOf({ target }: RequestContext): string | undefined {
+  return serverInfoKind(splitTarget(target)[0]);
+}
+
+async function answerTo(context: RequestContext, earlier: Reply | undefined): Promise<BufferedResponse> {
+  const { method, target, headers } = context;
+  if (earlier === undefined) return bufferResponse(await context.send({ method, target, headers }));
+  return bufferResponse({ ...earlier, body: Readable.from(earlier.body) });
+}
