@@ -1,13 +1,17 @@
+import { readFileSync } from 'node:fs';
+import { parseAllDocuments } from 'yaml';
 import { startControllerManager } from '../support/agents.ts';
-import { createRolledOutDeployment } from '../support/cluster-workloads.ts';
+import { createRolledOutDeployment, sidecarTemplate } from '../support/cluster-workloads.ts';
 import { ownCluster, testNeeding } from '../support/cluster.ts';
 import { startProxy } from '../support/proxy.ts';
 import { lazily } from '../support/wait.ts';
 
 const test = await testNeeding('kube-controller-manager 1.15', 'kube-controller-manager 1.21');
 
+const OWN_USER = { name: 'system:kube-controller-manager', token: 'controller-manager' };
+
 const setUp = lazily(async () => {
-  const cluster = await ownCluster();
+  const cluster = await ownCluster({ users: [OWN_USER] });
   return { cluster, admin: cluster.admin, proxy: await startProxy(cluster) };
 });
 
@@ -125,4 +129,148 @@ test('controller-manager 1.15 binds a volume with nodeExpandSecretRef', async (t
   const bound = await admin.read('/api/v1/persistentvolumes/disk');
   t.is(bound.spec.claimRef.name, 'data');
   t.deepEqual(bound.spec.csi, csi);
+});
+
+const WORKLOAD_CONTROLLERS = ['cronjob', 'daemonset', 'deployment', 'job', 'replicaset', 'statefulset'];
+const minutesAgo = (minutes: number) => new Date(Date.now() - minutes * 60_000);
+const hourlyAt = (time: Date) => `${time.getUTCMinutes()} * * * *`;
+const conditionsOf = (job) => job.status.conditions?.map(({ type }) => type);
+const workload = (name: string, spec: object = {}, template = sidecarTemplate(name)) => ({
+  metadata: { name },
+  spec: { selector: { matchLabels: { app: name } }, template, ...spec },
+});
+
+/** A namespace, and a stand-in for the kubelet in it. */
+async function workloadNamespace() {
+  const { cluster, admin } = await setUp();
+  const namespace = await cluster.namespace();
+  const pods = `/api/v1/namespaces/${namespace}/pods`;
+  const podsOf = async (app: string) => (await admin.read(`${pods}?labelSelector=app=${app}`)).items;
+  const report = (pod, status: object) => admin.change(`${pods}/${pod.metadata.name}/status`, { status });
+  const [apps, batch] = ['apps', 'batch'].map((group) => `/apis/${group}/v1/namespaces/${namespace}`);
+  return { apps, batch, podsOf, report };
+}
+
+// A controller acts in every namespace, so these run one at a time.
+test.serial('without the proxy, controller-manager 1.21 finishes no Job and copies no newer field', async (t) => {
+  const { cluster, admin } = await setUp();
+  const { apps, batch, podsOf, report } = await workloadNamespace();
+  const { initContainers } = sidecarTemplate('').spec;
+  const template = sidecarTemplate('stuck', { restartPolicy: 'Never', containers: [{ name: 'app', image: 'app:1' }] });
+  await admin.create(`${batch}/jobs`, { metadata: { name: 'stuck' }, spec: { template } });
+  await admin.create(`${apps}/deployments`, workload('stuck-web'));
+  const manager = await startControllerManager('1.21', cluster, { controllers: ['deployment', 'job'] });
+
+  const pod = await manager.until('the Job has a pod', async () => (await podsOf('stuck'))[0]);
+  t.like(pod.spec.initContainers, [{ ...initContainers[0], restartPolicy: undefined }]);
+  await report(pod, { phase: 'Succeeded' });
+  for (const refusal of [/without the SuccessCriteriaMet=true condition/, /must specify a handler type/]) {
+    await manager.until(`it logs ${refusal}`, () => refusal.test(manager.output()));
+  }
+  await manager.stop();
+});
+
+for (const version of ['1.15', '1.21']) {
+  test.serial(`controller-manager ${version} finishes Jobs, and makes pods from whole templates`, async (t) => {
+    const { admin, proxy } = await setUp();
+    const { apps, batch, podsOf, report } = await workloadNamespace();
+    const jobSpec = (app: string) => ({ backoffLimit: 0, template: sidecarTemplate(app, { restartPolicy: 'Never' }) });
+    const claim = { metadata: { name: 'data' }, spec: { ...STORAGE, resources: { requests: ONE_GIB } } };
+    const node = await admin.create('/api/v1/nodes', { metadata: { name: `node-${version}` } });
+    await admin.change(`/api/v1/nodes/${node.metadata.name}`, { spec: { taints: null } });
+    await admin.create(`${apps}/deployments`, workload('web'));
+    await admin.create(`${apps}/daemonsets`, workload('agent'));
+    await admin.create(`${apps}/statefulsets`, workload('db', { serviceName: 'db', volumeClaimTemplates: [claim] }));
+    for (const name of ['good', 'bad'])
+      await admin.create(`${batch}/jobs`, { metadata: { name }, spec: jobSpec(name) });
+    // Its first run is overdue, so nothing waits for the clock.
+    const cron = {
+      schedule: hourlyAt(minutesAgo(4)),
+      concurrencyPolicy: 'Forbid',
+      jobTemplate: { spec: jobSpec('cron') },
+    };
+    await admin.create(`${batch}/cronjobs`, { metadata: { name: 'cron' }, spec: cron });
+    await admin.change(`${batch}/cronjobs/cron/status`, { status: { lastScheduleTime: minutesAgo(10) } });
+
+    const manager = await startControllerManager(version, proxy, { controllers: WORKLOAD_CONTROLLERS });
+    async function wholePod(app: string, isWanted = (_pod) => true) {
+      const pod = await manager.until(`${app} has a pod`, async () => (await podsOf(app)).find(isWanted));
+      t.like(pod.spec, {
+        initContainers: [{ restartPolicy: 'Always' }],
+        containers: [{ readinessProbe: { grpc: { port: 9000 } } }],
+      });
+      return pod;
+    }
+    const outcomeOf = (name: string) =>
+      manager.until(`${name} has finished`, async () => conditionsOf(await admin.read(`${batch}/jobs/${name}`)));
+
+    const firstRun = await wholePod('cron');
+    await admin.change(`${batch}/cronjobs/cron`, { spec: { schedule: hourlyAt(minutesAgo(2)) } });
+    await report(firstRun, { phase: 'Succeeded' });
+    await report(await wholePod('good'), { phase: 'Succeeded' });
+    await report(await wholePod('bad'), { phase: 'Failed' });
+    t.deepEqual(await outcomeOf('good'), ['SuccessCriteriaMet', 'Complete']);
+    t.deepEqual(await outcomeOf('bad'), ['FailureTarget', 'Failed']);
+    await wholePod('agent');
+    await wholePod('db');
+
+    const ready = { phase: 'Running', conditions: [{ type: 'Ready', status: 'True' }] };
+    await report(await wholePod('web'), ready);
+    const next = sidecarTemplate('web');
+    next.spec.containers[0].image = 'app:2';
+    await admin.change(`${apps}/deployments/web`, { spec: { template: next } });
+    await report(await wholePod('web', ({ spec }) => spec.containers[0].image === 'app:2'), ready);
+    await manager.until('the first pod is gone', async () => (await podsOf('web')).length === 1);
+
+    await wholePod('cron', ({ metadata }) => metadata.uid !== firstRun.metadata.uid);
+    await manager.stop();
+    t.is((await admin.read(`${apps}/replicasets`)).items.length, 2);
+    t.is((await admin.read(`${apps}/controllerrevisions`)).items.length, 2);
+    for (const path of ['deployments/web', 'daemonsets/agent', 'statefulsets/db']) {
+      t.falsy((await admin.read(`${apps}/${path}`)).status.collisionCount, path);
+    }
+    t.deepEqual(
+      proxy.logs().filter(({ msg }) => /unchecked|guessed|refused/.test(msg)),
+      [],
+    );
+  });
+}
+
+test.serial('controller-manager 1.15 leads by the Lease if told to, and by Endpoints only once allowed', async (t) => {
+  const { admin, proxy } = await setUp();
+  const lease = '/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-controller-manager';
+  const lock = '/api/v1/namespaces/kube-system/endpoints/kube-controller-manager';
+  const warnings = () => proxy.logs().filter(({ msg }) => msg.includes('can both lead'));
+  const start = (...flags: string[]) =>
+    startControllerManager('1.15', proxy, {
+      controllers: ['ttl'],
+      credentials: OWN_USER,
+      leaderElect: true,
+      flags: ['--leader-elect-retry-period=200ms', ...flags],
+    });
+
+  const byLease = await start('--leader-elect-resource-lock=leases');
+  const holder = await byLease.until('it holds the Lease', async () => (await admin.read(lease)).spec.holderIdentity);
+  t.deepEqual(warnings(), []);
+
+  const byEndpoints = await start();
+  await byEndpoints.until('it is refused', () =>
+    /endpoints "kube-controller-manager" is forbidden/.test(byEndpoints.output()),
+  );
+  for (const document of parseAllDocuments(readFileSync('deploy/endpoints-locks/rbac.yaml', 'utf8'))) {
+    const object = document.toJS();
+    await admin.create(`/apis/${object.apiVersion}/namespaces/kube-system/${object.kind.toLowerCase()}s`, object);
+  }
+  await byEndpoints.until('it has renewed its lock', async () => {
+    const record = JSON.parse(
+      (await admin.read(lock)).metadata.annotations['control-plane.alpha.kubernetes.io/leader'],
+    );
+    return record.renewTime !== record.acquireTime;
+  });
+  t.is((await admin.read(lease)).spec.holderIdentity, holder, 'both lead, as the warning says');
+  t.deepEqual(
+    warnings().map((line) => line.lock),
+    [lock],
+  );
+  await Promise.all([byLease.stop(), byEndpoints.stop()]);
 });

@@ -56,11 +56,11 @@ function commandLine(program: Program, version: string, target: Target, options:
 export function startControllerManager(
   version: string,
   target: Target,
-  options: AgentOptions & { controllers: string[] },
+  options: AgentOptions & { controllers: string[]; leaderElect?: boolean },
 ) {
   const { home, start } = launcher('kube-controller-manager', version, target, options);
   return start([
-    '--leader-elect=false',
+    `--leader-elect=${options.leaderElect ?? false}`,
     ...withoutListeners(minorOf(version)),
     `--flex-volume-plugin-dir=${home}/volume-plugins`,
     `--controllers=${options.controllers.join()}`,
