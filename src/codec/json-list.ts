@@ -10,6 +10,7 @@ export type ListPart =
   | { readonly is: 'item'; readonly item: Json };
 
 const [QUOTE, BACKSLASH, COMMA, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\,[]{}');
+const KEY_BYTES = 32;
 const ITEMS_KEY = /"(items|rows)"\s*:\s*$/;
 
 /**
@@ -36,10 +37,11 @@ export class JsonListSplitter {
         if (byte === CLOSE_LIST) this.#place = 'tail';
         start = i + 1;
       } else if (this.#place === 'head' && this.#depth === 1 && byte === OPEN_LIST) {
-        const text = this.#take(chunk.subarray(start, i));
-        const key = ITEMS_KEY.exec(text.slice(-64))?.[1];
-        if (key === undefined) this.#keep(Buffer.from(`${text}[`));
+        this.#keep(chunk.subarray(start, i));
+        const key = ITEMS_KEY.exec(this.#recent())?.[1];
+        if (key === undefined) this.#keep(chunk.subarray(i, i + 1));
         else {
+          const text = this.#take(Buffer.alloc(0));
           parts.push({ is: 'head', members: membersOf(`${text}0}`, key), key });
           this.#place = 'items';
         }
@@ -77,6 +79,13 @@ export class JsonListSplitter {
   #keep(bytes: Buffer): void {
     this.#pending.push(bytes);
     checkObjectSize((this.#pendingBytes += bytes.length));
+  }
+
+  /** The end of what is pending, which is enough to hold a key. */
+  #recent(): string {
+    return Buffer.concat(this.#pending.slice(-KEY_BYTES).map((bytes) => bytes.subarray(-KEY_BYTES)))
+      .toString('latin1')
+      .slice(-KEY_BYTES);
   }
 
   #take(last: Buffer): string {

@@ -9,6 +9,7 @@ import type { Client } from '../client/client.ts';
 import type { Conversion } from '../shims/conversion.ts';
 import type { RawBody } from '../skew/write-body.ts';
 import type { Identity, UpstreamRequest, UpstreamResponse } from '../upstream/upstream.ts';
+import type { Account } from './account.ts';
 
 export interface RequestContext {
   readonly method: string;
@@ -20,9 +21,11 @@ export interface RequestContext {
   readonly callerKey: string;
   /** Aborts when the caller leaves. */
   readonly signal: AbortSignal;
+  /** This request's part of the memory budget, until it ends. */
+  readonly memory: Account;
   /** Throws a 413 or a 429 for a body that cannot be held. The request can then still be streamed. */
   readBody(): Promise<RawBody>;
-  /** Charges memory to this request until it ends. Throws a 429 when there is no room. */
+  /** Adds to `memory`, and throws as its `growTo` does. */
   hold(bytes: number): void;
   /** Sends a request as this caller. A handler has no other way to the server, so it cannot lend any rights. */
   send(request: Omit<UpstreamRequest, 'identity' | 'signal'>): Promise<UpstreamResponse>;

@@ -6,20 +6,24 @@ import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:
 import type { Logger } from 'pino';
 
 import { StatusError } from '../api/status.ts';
+import { MAX_BODY_BYTES } from '../codec/limits.ts';
 import type { RawBody } from '../skew/write-body.ts';
 import { refuse } from '../upstream/refusal.ts';
 import type { Identity, Transport, UpstreamRequest, UpstreamResponse } from '../upstream/upstream.ts';
+import type { Account } from './account.ts';
 import type { Budget } from './budget.ts';
 import { identityKey, type Reply, type RequestContext } from './context.ts';
 
-/** kube-apiserver's own limit, so nothing that it would accept is refused. */
-const MAX_BODY_BYTES = 3 * 1024 * 1024;
+/** The server gives these only to a request that it has authenticated and authorized. */
+const ACCEPTED_FAILURES = new Set([404, 409, 422]);
+
+/** A stream's piece of up to this size is no more than the socket buffers anyway. */
+const UNCHARGED_CHUNK_BYTES = 128 * 1024;
 
 /** What all requests share. */
 export interface Resources {
   readonly upstream: Transport;
-  readonly bodies: Budget;
-  readonly lists: Budget;
+  readonly budget: Budget;
   readonly logger: Logger;
 }
 
@@ -34,7 +38,7 @@ export class HttpContext implements RequestContext {
   readonly #resources: Resources;
   #callerKey: string | undefined;
   #signal: AbortSignal | undefined;
-  #hold: ((bytes: number) => void) | undefined;
+  #memory: Account | undefined;
 
   constructor(incoming: IncomingMessage, response: ServerResponse, identity: Identity, resources: Resources) {
     this.method = incoming.method ?? 'GET';
@@ -58,17 +62,29 @@ export class HttpContext implements RequestContext {
     return (this.#signal = controller.signal);
   }
 
+  get memory(): Account {
+    if (this.#memory !== undefined) return this.#memory;
+    const { credentials, headers } = this.identity;
+    const isVerified = credentials !== 'none';
+    // The server takes a caller with credentials of any other kind for an anonymous one.
+    const isNamed = isVerified || /^bearer [^ ]/i.test(String(headers['authorization']));
+    const memory = (this.#memory = this.#resources.budget.open(isNamed ? this.callerKey : undefined, isVerified));
+    this.onClose(() => memory.close());
+    return memory;
+  }
+
   async readBody(limit = MAX_BODY_BYTES): Promise<RawBody> {
-    const charge = this.#resources.bodies.account((listener) => this.onClose(listener));
-    return { contentType: this.headers['content-type'], bytes: await gather(this.#incoming, limit, charge) };
+    return { contentType: this.headers['content-type'], bytes: await gather(this.#incoming, limit, this.memory) };
   }
 
   hold(bytes: number): void {
-    (this.#hold ??= this.#resources.lists.account((listener) => this.onClose(listener)))(bytes);
+    this.memory.growTo(this.memory.bytes + bytes);
   }
 
-  send(request: Omit<UpstreamRequest, 'identity' | 'signal'>): Promise<UpstreamResponse> {
-    return this.#resources.upstream.send({ ...request, identity: this.identity, signal: this.signal });
+  async send(request: Omit<UpstreamRequest, 'identity' | 'signal'>): Promise<UpstreamResponse> {
+    const response = await this.#resources.upstream.send({ ...request, identity: this.identity, signal: this.signal });
+    if (response.status < 300 || ACCEPTED_FAILURES.has(response.status)) this.memory.accepted();
+    return response;
   }
 
   end(): void {
@@ -91,6 +107,8 @@ export class HttpContext implements RequestContext {
     const response = this.#response;
     if (response.destroyed || response.headersSent) return;
     if (Buffer.isBuffer(body)) {
+      this.#memory?.shrinkTo(body.length);
+      this.#memory?.interruptible(() => response.destroy());
       response.writeHead(status, { ...headers, 'content-length': body.length }).end(body);
       return;
     }
@@ -98,9 +116,20 @@ export class HttpContext implements RequestContext {
     for await (const chunk of body) {
       // A watch can be ended from outside, at shutdown or to make its client list again.
       if (response.writableEnded) return;
-      if (!response.write(chunk)) await once(response, 'drain', { signal: this.signal });
+      if (!response.write(chunk)) await this.#drained(chunk.length);
     }
     response.end();
+  }
+
+  /** While the caller does not read, the proxy holds a large piece both as it is sent and as it was parsed. */
+  async #drained(chunkBytes: number): Promise<void> {
+    const { memory } = this;
+    const before = memory.bytes;
+    if (chunkBytes > UNCHARGED_CHUNK_BYTES) memory.overdraw(before + 4 * chunkBytes);
+    memory.interruptible(() => this.#response.destroy());
+    await once(this.#response, 'drain', { signal: this.signal });
+    memory.interruptible(undefined);
+    memory.shrinkTo(before);
   }
 
   /** The one place where an error becomes a response. */
@@ -119,12 +148,20 @@ export class HttpContext implements RequestContext {
   }
 }
 
-/** A body that is too large, or finds no room, is put back. */
-function gather(request: IncomingMessage, limit: number, charge: (bytes: number) => void): Promise<Buffer> {
+/** A body that is too large, finds no room, or has its room taken from it, is put back. */
+function gather(request: IncomingMessage, limit: number, memory: Account): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     const declared = Number(request.headers['content-length'] ?? 0);
     let size = 0;
+    const giveUp = (error: unknown): void => {
+      request.off('readable', take).off('end', finish);
+      memory.interruptible(undefined);
+      memory.shrinkTo(0);
+      for (const chunk of chunks.splice(0).toReversed()) request.unshift(chunk);
+      // The stream takes a turn to notice that it has no reader, and cannot be resumed before.
+      setImmediate(reject, error);
+    };
     const take = (): void => {
       try {
         for (let chunk: Buffer | null; (chunk = request.read() as Buffer | null) !== null;) {
@@ -132,18 +169,19 @@ function gather(request: IncomingMessage, limit: number, charge: (bytes: number)
           if (Math.max(declared, (size += chunk.length)) > limit) {
             throw new StatusError(413, `the request body is over the limit of ${limit} bytes`);
           }
-          charge(chunk.length);
+          memory.growTo(size);
         }
+        memory.interruptible(request.complete ? undefined : giveUp);
       } catch (error) {
-        request.off('readable', take);
-        for (const chunk of chunks.splice(0).toReversed()) request.unshift(chunk);
-        // The stream takes a turn to notice that it has no reader, and cannot be resumed before.
-        setImmediate(reject, error);
+        giveUp(error);
       }
+    };
+    const finish = (): void => {
+      memory.interruptible(undefined);
+      resolve(Buffer.concat(chunks.splice(0)));
     };
     const cut = (): void => reject(new StatusError(400, 'the request body ended early'));
     if (request.destroyed) return cut();
-    request.on('readable', take).once('error', cut);
-    request.once('end', () => resolve(Buffer.concat(chunks.splice(0))));
+    request.on('readable', take).once('error', cut).once('end', finish);
   });
 }

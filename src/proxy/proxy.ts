@@ -42,6 +42,8 @@ export interface ProxyOptions {
   readonly namesWriters: boolean;
   readonly recorder: Recorder;
   readonly logger: Logger;
+  /** By default, one of the router's own. */
+  readonly budget?: Budget;
 }
 
 export class Router {
@@ -54,14 +56,13 @@ export class Router {
   readonly #shims = new WeakMap<Settings, readonly Shim[]>();
 
   constructor(options: ProxyOptions) {
-    const { upstream, settings, observe, recorder, logger } = options;
+    const { upstream, settings, observe, recorder, logger, budget = new Budget() } = options;
     this.#options = options;
-    const [bodies, lists] = [new Budget('request bodies', 32), new Budget('protobuf lists', 512)];
-    this.#resources = { upstream, bodies, lists, logger };
+    this.#resources = { upstream, budget, logger };
     const policy = (): Settings['daemonSetNodeSelector'] => (observe ? undefined : settings().daemonSetNodeSelector);
     this.#placement = new DaemonSetPlacement(upstream, policy, logger);
     this.#hooks = [new RetiredVersions(upstream), serverInfoViews, this.#placement, new LeaderLocks(logger)];
-    this.#writer = new Writer(recorder, observe);
+    this.#writer = new Writer(recorder, observe, budget.cacheBytes);
   }
 
   handle(incoming: IncomingMessage, response: ServerResponse, identity: Identity): void {

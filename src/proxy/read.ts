@@ -1,6 +1,7 @@
 import { servedBody } from '../skew/convert.ts';
-import { bufferResponse } from '../upstream/response.ts';
 import type { Reply } from './context.ts';
+import { holdAnswer } from './hold.ts';
+import { prepareBody } from './request-body.ts';
 import { type PlannedRequest, send } from './send.ts';
 import { streamedReply, wholeReply } from './view/reply.ts';
 import type { ObjectCache } from './write/object-cache.ts';
@@ -10,10 +11,12 @@ export async function read(request: PlannedRequest, objects: ObjectCache): Promi
   const { context, plan } = request;
   const { verb } = plan.request;
   const isDelete = verb === 'delete' || verb === 'deletecollection';
-  const response = await send(request, { body: isDelete ? servedBody(plan, await context.readBody()) : undefined });
+  const response = await send(request, {
+    body: isDelete ? servedBody(plan, await prepareBody(context, await context.readBody())) : undefined,
+  });
   if (verb !== 'get' && verb !== 'delete') return streamedReply(request, response);
 
-  const whole = await bufferResponse(response);
+  const whole = await holdAnswer(context, response, verb === 'get' ? 'read' : 'write');
   if (verb === 'get') objects.remember(request, whole);
-  return wholeReply(plan, whole);
+  return wholeReply(request, whole);
 }

@@ -7,9 +7,11 @@ import type { SecureContextOptions } from 'node:tls';
 
 import { StatusError } from '../api/status.ts';
 import type { Reloadable } from '../reload/reloader.ts';
+import { Budget } from '../proxy/budget.ts';
 import { refuse, refuseOnSocket } from '../upstream/refusal.ts';
 import type { Identity } from '../upstream/upstream.ts';
 import type { ListenAddress } from './address.ts';
+import { Arrivals } from './arrivals.ts';
 import { bind } from './bind.ts';
 import { Connections, type Traffic } from './connections.ts';
 import * as limits from './limits.ts';
@@ -33,6 +35,8 @@ export interface ListenerOptions {
   readonly handle: (request: http.IncomingMessage, response: http.ServerResponse, identity: Identity) => void;
   readonly tunnel: (request: http.IncomingMessage, socket: Duplex, head: Buffer, identity: Identity) => void;
   readonly notify: Notify;
+  /** Is charged for the requests that are still arriving. By default the listener has one of its own. */
+  readonly budget?: Budget;
 }
 
 export interface Listener {
@@ -47,6 +51,11 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   const { identify, handle, tunnel, notify } = options;
   const server = createServer(options);
   const connections = new Connections();
+  const arrivals = new Arrivals(options.budget ?? new Budget(), (socket, refusal) => {
+    // Closing gently would keep the memory for seconds more.
+    if (socket.writable && connections.canAnswerOn(socket)) refuseOnSocket(socket, refusal);
+    socket.destroy();
+  });
 
   function refusal(request: http.IncomingMessage, error: unknown): StatusError {
     const status = StatusError.from(error);
@@ -56,7 +65,10 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   }
 
   const connected = options.tls ? 'secureConnection' : 'connection';
-  server.on(connected, (socket: Duplex) => connections.opened(socket));
+  server.on(connected, (socket: Duplex) => {
+    connections.opened(socket);
+    arrivals.watch(socket);
+  });
 
   function serve(request: http.IncomingMessage, response: http.ServerResponse): void {
     try {
@@ -71,6 +83,7 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
 
   server.on('request', (request, response) => {
     connections.answering(response);
+    arrivals.headersArrived(request);
     // A pipelined request waits for its turn, as at the API server. Until then its response would not hear that the
     // connection has closed, and whatever was taken for it would never be let go of.
     if (response.socket) serve(request, response);

@@ -3,10 +3,10 @@
 import { stringAt, withValue } from '../api/json.ts';
 import { apiVersionOf, pathOf } from '../api/request.ts';
 import { StatusError } from '../api/status.ts';
-import { decodeObject, encodeObject, encodingOf, MEDIA_TYPES, withoutUnnamedFields } from '../codec/encoding.ts';
+import { encodeObject, encodingOf, MEDIA_TYPES, withoutUnnamedFields } from '../codec/encoding.ts';
 import type { Conversion } from '../shims/conversion.ts';
 import type { Plan } from './plan.ts';
-import { isApply, type RawBody, type WriteBody } from './write-body.ts';
+import { isApply, objectIn, type RawBody, type WriteBody } from './write-body.ts';
 
 /** The path to send upstream: the caller's own bytes, unless its version is retired. */
 export function servedPath({ conversion, served }: Plan, sent: string): string {
@@ -39,8 +39,7 @@ function deleteOptions(plan: Plan, conversion: Conversion, raw: RawBody): RawBod
   const encoding = encodingOf(raw.contentType);
   const isEmpty = raw.bytes.length === 0;
   if (!isEmpty && encoding === undefined) throw new StatusError(415, 'cannot read these DeleteOptions: send JSON');
-  const sent =
-    isEmpty || !encoding ? undefined : withoutUnnamedFields(decodeObject(raw.bytes, encoding, plan.writerRelease));
+  const sent = isEmpty || !encoding ? undefined : withoutUnnamedFields(objectIn(raw, encoding, plan.writerRelease));
   const options = conversion.deleteOptions(sent, new URLSearchParams(plan.request.query));
   if (options === undefined) return raw;
   return { contentType: MEDIA_TYPES.json, bytes: encodeObject(options, 'json', plan.serverRelease) };
@@ -54,7 +53,7 @@ function appliedObject(plan: Plan, conversion: Conversion, raw: RawBody): RawBod
       field: 'apiVersion',
     });
   }
-  const sent = decodeObject(raw.bytes, 'yaml', plan.serverRelease);
+  const sent = objectIn(raw, 'yaml', plan.serverRelease);
   const named = sent['apiVersion'] === apiVersionOf(plan.request) ? withValue(sent, ['apiVersion'], served) : sent;
   return { ...raw, bytes: encodeObject(named, 'json', plan.serverRelease) };
 }

@@ -1,6 +1,7 @@
 /** The bytes of a create, update or patch → a decoded body, if the plan has any business with it. */
 
 import { type JsonObject, valueAt } from '../api/json.ts';
+import type { Release } from '../api/release.ts';
 import { StatusError } from '../api/status.ts';
 import { decodeObject, type Encoding, encodingOf, hasUnnamedFields, mediaTypeOf } from '../codec/encoding.ts';
 import { parseJson } from '../codec/json.ts';
@@ -25,6 +26,8 @@ const TYPED_JSON = /^\{"kind":"\w+","apiVersion":/;
 export interface RawBody {
   readonly contentType: string | undefined;
   readonly bytes: Buffer;
+  /** Large YAML is converted beforehand, off the main thread. This is the result, or why there is none. */
+  readonly asJson?: Buffer | StatusError;
 }
 
 export interface ObjectBody {
@@ -62,6 +65,18 @@ export function decodeWrite(plan: Plan, raw: RawBody): WriteBody | undefined {
   return isWanted || body?.atRisk || hasClientDefaults ? body : undefined;
 }
 
+/** False if the plan will not look into this body. */
+export function mayDecode({ knowledge, conversion, mutators }: Plan, raw: RawBody): boolean {
+  if (conversion !== undefined) return true;
+  return !isApply(raw) && (knowledge !== undefined || mutators.some((mutator) => mutator.concerns(raw.bytes)));
+}
+
+/** Throws as `decodeObject` does. */
+export function objectIn({ bytes, asJson }: RawBody, encoding: Encoding, release: Release): JsonObject {
+  if (asJson instanceof StatusError) throw asJson;
+  return asJson === undefined ? decodeObject(bytes, encoding, release) : decodeObject(asJson, 'json', release);
+}
+
 /** Server-side apply owns only the fields that it names, so it erases nothing. */
 export function isApply({ contentType }: RawBody): boolean {
   return mediaTypeOf(contentType).startsWith('application/apply-patch+');
@@ -94,7 +109,7 @@ function decodeWhole(plan: Plan, raw: RawBody): ObjectBody | undefined {
   // An aggregated API's protobuf has no schema here. That is a reason to refuse it only if it can lose something.
   if (encoding === 'protobuf' && plan.kind === undefined && !losesFields && !manglesOwners) return undefined;
 
-  const object = decodeObject(raw.bytes, encoding, plan.writerRelease);
+  const object = objectIn(raw, encoding, plan.writerRelease);
   if (encoding === 'protobuf' && plan.conversion !== undefined && hasUnnamedFields(object)) throw uncarriable();
   const untyped = plan.client.untypedPut && encoding !== 'protobuf' && !isTypedJson(plan, raw, object);
   const hasOwners = valueAt(object, 'metadata', 'managedFields') !== undefined;

@@ -8,6 +8,7 @@ import { type JsonObject, listAt, stringAt } from '../api/json.ts';
 import type { Release } from '../api/release.ts';
 import { messageOf, StatusError } from '../api/status.ts';
 import { decodeObject, encodingOf } from '../codec/encoding.ts';
+import { ValueCounter } from '../codec/limits.ts';
 import { checkObjectSize } from '../codec/watch-frames.ts';
 import type { UpstreamResponse } from './upstream.ts';
 
@@ -25,19 +26,23 @@ export function succeeded({ status }: { readonly status: number }): boolean {
   return status >= 200 && status < 300;
 }
 
+/** Is told the size so far, after each piece. It may throw, or return a promise that the reading then waits for. */
+export type Meter = (size: number) => Promise<void> | undefined;
+
 /** Reads an answer that holds one object. */
-export async function bufferResponse(response: UpstreamResponse): Promise<BufferedResponse> {
+export async function bufferResponse(response: UpstreamResponse, meter?: Meter): Promise<BufferedResponse> {
   const { 'content-encoding': _encoding, 'content-length': _length, ...headers } = response.headers;
-  const raw = await readWhole(response.body);
+  const raw = await readWhole(response.body, meter);
   if (!isGzipped(response)) return { status: response.status, headers, body: raw, gzipped: undefined };
-  const body = await readWhole(plainBody({ ...response, body: Readable.from([raw]) }));
+  const body = await readWhole(plainBody({ ...response, body: Readable.from([raw]) }), meter);
   return { status: response.status, headers, body, gzipped: raw };
 }
 
 /** The object in an answer. One that cannot be read is the server's fault, not the caller's. */
 export function objectOf(response: BufferedResponse, serverRelease: Release): JsonObject {
   try {
-    return decodeObject(response.body, encodingOf(response.headers['content-type']) ?? 'json', serverRelease);
+    const encoding = encodingOf(response.headers['content-type']) ?? 'json';
+    return decodeObject(response.body, encoding, serverRelease, ValueCounter.unlimited());
   } catch (cause) {
     throw new StatusError(502, `cannot read the API server's answer: ${messageOf(cause)}`, { cause });
   }
@@ -72,10 +77,11 @@ export function plainBody(response: UpstreamResponse): Readable {
   return response.body.pipe(plain);
 }
 
-function readWhole(body: Readable): Promise<Buffer> {
+function readWhole(body: Readable, meter: Meter | undefined): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let size = 0;
+    let room: Promise<unknown> | undefined;
     const cut = (cause: unknown): void =>
       reject(
         cause instanceof StatusError
@@ -89,11 +95,20 @@ function readWhole(body: Readable): Promise<Buffer> {
       try {
         checkObjectSize((size += chunk.length));
         chunks.push(chunk);
+        const waiting = meter?.(size);
+        if (waiting === undefined) return;
+        body.pause();
+        room = waiting.then(
+          () => body.resume(),
+          (error: Error) => (cut(error), body.destroy(error)),
+        );
       } catch (error) {
         body.destroy(error as Error);
       }
     });
-    body.once('end', () => resolve(Buffer.concat(chunks))).on('error', cut);
+    const finish = (): void => resolve(Buffer.concat(chunks.splice(0)));
+    // A stream that is paused on its last piece still ends.
+    body.once('end', () => (room ? void room.then(finish) : finish())).on('error', cut);
     body.once('close', () => body.readableEnded || cut(undefined));
   });
 }

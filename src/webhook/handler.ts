@@ -42,8 +42,7 @@ export class WebhookHandler {
   constructor(options: WebhookOptions) {
     const { upstream, observe, recorder, logger } = options;
     this.#options = options;
-    const bodies = new Budget('reviews', 32);
-    this.#resources = { upstream, bodies, lists: bodies, logger };
+    this.#resources = { upstream, budget: new Budget(), logger };
     this.#reviewer = new Reviewer(recorder, observe);
   }
 

@@ -4,14 +4,17 @@ import test from 'ava';
 import { equal } from '../../src/api/json.ts';
 import { decodeObject, encodeObject } from '../../src/codec/encoding.ts';
 import { parseJson, stringifyJson } from '../../src/codec/json.ts';
-import { MAX_BODY_BYTES, MAX_DEPTH, ValueCounter } from '../../src/codec/limits.ts';
-import { parseYaml, readYaml, writeYaml } from '../../src/codec/yaml.ts';
+import { MAX_BODY_BYTES, MAX_DEPTH, MAX_VALUES, ValueCounter } from '../../src/codec/limits.ts';
+import { MAX_INLINE_YAML_BYTES, parseYaml } from '../../src/codec/yaml.ts';
+import { convertInThread } from '../../src/codec/yaml/thread.ts';
 import { envelope, field } from '../support/wire.ts';
 
 const TOO_DEEP = { code: 400, message: /nested more than 512 levels/ };
 const TOO_MANY = { code: 413, message: /more than 400000 keys and values/ };
 const filled = (piece) => piece.repeat((MAX_BODY_BYTES - 16) / piece.length);
-const yaml = (text) => readYaml(Buffer.from(text));
+const inThread = (source, signal?) => convertInThread({ to: 'json', source, maxValues: MAX_VALUES }, signal);
+const yaml = async (text) =>
+  text.length > MAX_INLINE_YAML_BYTES ? parseJson(await inThread(text)) : parseYaml(Buffer.from(text));
 
 test('deep YAML is refused, however it nests and whichever thread reads it', async (t) => {
   for (const step of ['- ', '[', '{a: ', '? ']) await t.throwsAsync(yaml(`${step.repeat(3000)}x`), TOO_DEEP, step);
@@ -60,7 +63,7 @@ test('an ordinary object of 1.5 MiB is read and written in every encoding', asyn
   for (const encoding of ['json', 'protobuf']) {
     t.true(equal(decodeObject(encodeObject(object, encoding, 34), encoding, 34).subsets, object.subsets), encoding);
   }
-  t.true(equal(await yaml(await writeYaml(object)), object));
+  t.true(equal(await yaml(await convertInThread({ to: 'yaml', source: stringifyJson(object) })), object));
 });
 
 test('a large YAML body means what a small one does', async (t) => {
@@ -72,7 +75,7 @@ test('a large YAML body means what a small one does', async (t) => {
 
 test('a conversion is given up when its caller leaves', async (t) => {
   const left = new AbortController();
-  const reading = readYaml(Buffer.from(filled('- 1\n')), new ValueCounter(), left.signal);
+  const reading = inThread(filled('- 1\n'), left.signal);
   left.abort();
   await t.throwsAsync(reading, { message: /the caller left/ });
 });

@@ -11,6 +11,7 @@ import { pino } from 'pino';
 import { Client, JSON_PATCH } from '../../scripts/cluster/client.ts';
 import { encodeProtobuf } from '../../src/codec/protobuf/object.ts';
 import { loadSettings } from '../../src/config/load.ts';
+import { Budget } from '../../src/proxy/budget.ts';
 import { Router } from '../../src/proxy/proxy.ts';
 import { ClientStats } from '../../src/report/client-stats.ts';
 import { Recorder } from '../../src/report/recorder.ts';
@@ -42,6 +43,7 @@ async function start(t, handle, { observe = false } = {}) {
     namesWriters: false,
     recorder,
     logger,
+    budget: new Budget({ bytes: 96 << 20 }),
   });
   const server = http.createServer((request, response) => proxy.handle(request, response, ANONYMOUS));
   await once(server.listen(0, '127.0.0.1'), 'listening');

@@ -24,6 +24,8 @@ interface ListLayout {
 
 /** Splits a list as it arrives. Throws as `decodeProtobuf` does. */
 export class ProtobufListSplitter {
+  /** The length that the list states for itself. Zero until that has arrived. */
+  size = 0;
   readonly #release: Release;
   /** The envelope without its object, and the object without its items. */
   readonly #envelope: Buffer[] = [];
@@ -75,7 +77,7 @@ export class ProtobufListSplitter {
     if (this.#left === 0 && head.tag === RAW_TAG) {
       if (this.#layout !== undefined) throw malformed('its envelope holds two objects');
       this.#layout = layoutOf(this.#nameInEnvelope(), this.#release);
-      this.#left = head.end - head.start;
+      this.size = this.#left = head.end - head.start;
       return head.start;
     }
     if (this.#left > 0 && head.end > this.#left) throw truncated();
@@ -105,6 +107,8 @@ export class ProtobufListSplitter {
 
 /** An envelope begins with its length, so the items are encoded first and the list is put around them. */
 export class ProtobufListWriter {
+  /** The length of the items so far. */
+  size = 0;
   readonly #release: Release;
   readonly #pieces: Buffer[] = [];
 
@@ -115,18 +119,18 @@ export class ProtobufListWriter {
   add(list: KindName, item: JsonObject): void {
     const { items } = layoutOf(list, this.#release);
     if (items === undefined) throw malformed(`${list.kind} is not a list of one kind`);
-    this.#pieces.push(
-      written((writer) => {
-        encodeMessage(writer, items.message, item);
-        writer.header(items.number, writer.length);
-      }),
-    );
+    const piece = written((writer) => {
+      encodeMessage(writer, items.message, item);
+      writer.header(items.number, writer.length);
+    });
+    this.#pieces.push(piece);
+    this.size += piece.length;
   }
 
   /** The envelope, in pieces to be sent in order. `list` is without its items. */
   finish(list: JsonObject): Buffer[] {
     const { name, message } = layoutOf(kindNameOf(list), this.#release);
-    const pieces = [written((writer) => encodeMessage(writer, message, list)), ...this.#pieces];
+    const pieces = [written((writer) => encodeMessage(writer, message, list)), ...this.#pieces.splice(0)];
     const length = pieces.reduce((sum, piece) => sum + piece.length, 0);
     return [written((writer) => writeEnvelopeStart(writer, name, length)), ...pieces, ENVELOPE_END];
   }

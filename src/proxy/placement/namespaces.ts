@@ -6,6 +6,7 @@ import type { Logger } from 'pino';
 import { isObject, type Json, listAt, objectAt, stringAt } from '../../api/json.ts';
 import { messageOf } from '../../api/status.ts';
 import { parseJson } from '../../codec/json.ts';
+import { ValueCounter } from '../../codec/limits.ts';
 import { jsonFrames } from '../../codec/watch-frames.ts';
 import { annotatedSelector } from '../../shims/placement/policy.ts';
 import type { NodeSelector } from '../../shims/placement/selector.ts';
@@ -81,7 +82,8 @@ export class NamespaceWatch {
     let page: Json | undefined;
     do {
       const next = encodeURIComponent(stringAt(page, 'metadata', 'continue') ?? '');
-      page = parseJson((await bufferResponse(await this.#get(identity, `limit=${PAGE_SIZE}&continue=${next}`))).body);
+      const { body } = await bufferResponse(await this.#get(identity, `limit=${PAGE_SIZE}&continue=${next}`));
+      page = parseJson(body, ValueCounter.unlimited());
       for (const namespace of listAt(page, 'items')) this.#note(namespace, listed);
     } while (stringAt(page, 'metadata', 'continue'));
     this.#annotations = listed;

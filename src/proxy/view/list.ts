@@ -7,6 +7,7 @@ import { stringifyJson } from '../../codec/json.ts';
 import { kindNameOf } from '../../codec/protobuf/envelope.ts';
 import { ProtobufListSplitter, ProtobufListWriter } from '../../codec/protobuf/list.ts';
 import type { ResponseTransformer } from '../../skew/read.ts';
+import type { Account } from '../account.ts';
 
 /** How long one list may hold the event loop. */
 const TURN_MS = 8;
@@ -55,32 +56,38 @@ function membersText(object: JsonObject): string {
   return stringifyJson(object).slice(1, -1);
 }
 
-/** A protobuf list starts with its length, so all of it is rewritten before any is sent. `charge` bounds that. */
+/** A protobuf list starts with its length, so all of it is rewritten before any is sent. */
 export async function protobufList(
   body: AsyncIterable<Buffer>,
   transformer: ResponseTransformer,
   serverRelease: Release,
-  charge: (bytes: number) => void,
+  memory: Account,
 ): Promise<AsyncIterable<Buffer>> {
   const giveWay = takingTurns();
   const splitter = new ProtobufListSplitter(serverRelease);
   const writer = new ProtobufListWriter(transformer.readerRelease);
   for await (const chunk of body) {
-    charge(chunk.length);
-    for (const item of splitter.push(chunk)) {
+    const items = splitter.push(chunk);
+    // Room for all of it at once, or several lists could each take a part and none finish.
+    await memory.waitFor(splitter.size);
+    for (const item of items) {
       const list = { ...splitter.name };
       writer.add(kindNameOf(transformer.renamed(list)), transformer.item(item, list, 'items') as JsonObject);
+      memory.growTo(writer.size);
       await giveWay();
     }
   }
-  return inTurns(writer.finish(transformer.list(splitter.end())));
+  return inTurns(writer.finish(transformer.list(splitter.end())), memory);
 }
 
-/** A caller that reads as fast as it is written to would never let the loop go. */
-async function* inTurns(pieces: readonly Buffer[]): AsyncGenerator<Buffer> {
+/** Lets go of each piece once it is sent. A caller that reads as fast as it is written to would never let the loop go. */
+async function* inTurns(pieces: Buffer[], memory: Account): AsyncGenerator<Buffer> {
   const giveWay = takingTurns();
-  for (const piece of pieces) {
+  let left = pieces.reduce((size, piece) => size + piece.length, 0);
+  pieces.reverse();
+  for (let piece = pieces.pop(); piece !== undefined; piece = pieces.pop()) {
     yield piece;
+    memory.shrinkTo((left -= piece.length));
     await giveWay();
   }
 }

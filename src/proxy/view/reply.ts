@@ -5,12 +5,13 @@ import { pipeline, Readable } from 'node:stream';
 import { promisify } from 'node:util';
 import { constants, createGzip, gzip } from 'node:zlib';
 
-import { encodeObject, type Encoding, encodingOf } from '../../codec/encoding.ts';
+import { messageOf, StatusError } from '../../api/status.ts';
+import { encodeObject, type Encoding, encodingOf, MEDIA_TYPES } from '../../codec/encoding.ts';
+import { MAX_INLINE_YAML_BYTES } from '../../codec/yaml.ts';
 import { changesAnswers, type Plan } from '../../skew/plan.ts';
 import { ResponseTransformer } from '../../skew/read.ts';
 import {
   type BufferedResponse,
-  bufferResponse,
   isGzipped,
   objectIfAny,
   objectOf,
@@ -19,6 +20,7 @@ import {
 } from '../../upstream/response.ts';
 import type { UpstreamResponse } from '../../upstream/upstream.ts';
 import type { Reply } from '../context.ts';
+import { convertYaml, holdAnswer } from '../hold.ts';
 import type { PlannedRequest } from '../send.ts';
 import { jsonList, protobufList } from './list.ts';
 import { jsonWatch, protobufWatch } from './watch.ts';
@@ -26,10 +28,17 @@ import { jsonWatch, protobufWatch } from './watch.ts';
 /** kube-apiserver's own level. The flush lets each watch event out at once. */
 const GZIP = { level: 1, flush: constants.Z_SYNC_FLUSH };
 
-export async function wholeReply(plan: Plan, response: BufferedResponse, warnings: string[] = []): Promise<Reply> {
+export async function wholeReply(
+  request: PlannedRequest,
+  response: BufferedResponse,
+  warnings: string[] = [],
+): Promise<Reply> {
+  const { plan } = request;
   const { status, gzipped } = response;
   const headers = { ...response.headers };
-  const shown = changesAnswers(plan) ? shownBody(plan, response) : response.body;
+  let shown = response.body;
+  if (changesAnswers(plan))
+    shown = isLargeYaml(response) ? await shownYaml(request, response) : shownBody(plan, response);
   if (warnings.length > 0) Object.assign(headers, { warning: [headers.warning ?? [], warnings.map(quoted)].flat() });
   if (gzipped === undefined) return { status, headers, body: shown };
   headers['content-encoding'] = 'gzip';
@@ -37,9 +46,12 @@ export async function wholeReply(plan: Plan, response: BufferedResponse, warning
 }
 
 /** A list or a watch. */
-export async function streamedReply({ context, plan }: PlannedRequest, response: UpstreamResponse): Promise<Reply> {
+export async function streamedReply(request: PlannedRequest, response: UpstreamResponse): Promise<Reply> {
+  const { context, plan } = request;
   const encoding = readableEncoding(plan, response.headers);
-  if (!succeeded(response) || encoding === 'yaml') return wholeReply(plan, await bufferResponse(response));
+  if (!succeeded(response) || encoding === 'yaml') {
+    return wholeReply(request, await holdAnswer(context, response, context.method === 'GET' ? 'read' : 'write'));
+  }
   if (encoding === undefined) return response;
 
   const transformer = new ResponseTransformer(plan);
@@ -48,7 +60,7 @@ export async function streamedReply({ context, plan }: PlannedRequest, response:
   let body: AsyncIterable<Buffer>;
   if (encoding === 'json') body = isWatch ? jsonWatch(plain, transformer) : jsonList(plain, transformer);
   else if (isWatch) body = protobufWatch(plain, transformer, plan.serverRelease);
-  else body = await protobufList(plain, transformer, plan.serverRelease, (bytes) => context.hold(bytes));
+  else body = await protobufList(plain, transformer, plan.serverRelease, context.memory);
 
   const { 'content-length': _length, ...headers } = response.headers;
   return { status: response.status, headers, body: isGzipped(response) ? compressed(body) : body };
@@ -78,6 +90,22 @@ function shownBody(plan: Plan, response: BufferedResponse): Buffer {
   const isList = plan.request.verb === 'list' || plan.request.verb === 'deletecollection';
   const shown = isList && 'items' in object ? transformer.listWithItems(object) : transformer.document(object);
   return shown === object ? response.body : encodeObject(shown, encoding, transformer.readerRelease);
+}
+
+function isLargeYaml({ headers, body }: BufferedResponse): boolean {
+  return body.length > MAX_INLINE_YAML_BYTES && encodingOf(headers['content-type']) === 'yaml';
+}
+
+async function shownYaml({ context, plan }: PlannedRequest, response: BufferedResponse): Promise<Buffer> {
+  try {
+    const json = await convertYaml(context, { to: 'json', source: response.body.toString(), maxValues: Infinity });
+    const shown = shownBody(plan, { ...response, headers: { 'content-type': MEDIA_TYPES.json }, body: json });
+    return shown === json ? response.body : await convertYaml(context, { to: 'yaml', source: shown.toString() });
+  } catch (cause) {
+    if (context.method === 'GET') throw cause;
+    // A 429 would have the client send the write again.
+    throw new StatusError(502, `the server answered ${response.status}, but ${messageOf(cause)}`, { cause });
+  }
 }
 
 /** A `Warning` header as in RFC 7234 section 5.5, with the code that Kubernetes uses. */

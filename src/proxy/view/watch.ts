@@ -1,6 +1,7 @@
 import { objectAt, type JsonObject, stringAt } from '../../api/json.ts';
 import type { Release } from '../../api/release.ts';
 import { parseJson, stringifyJson } from '../../codec/json.ts';
+import { ValueCounter } from '../../codec/limits.ts';
 import { decodeProtobuf, encodeProtobuf } from '../../codec/protobuf/object.ts';
 import { decodeWatchEvent, encodeWatchEvent } from '../../codec/protobuf/watch.ts';
 import { jsonFrames, protobufFrames, withLengthPrefix } from '../../codec/watch-frames.ts';
@@ -12,7 +13,7 @@ export async function* jsonWatch(
   transformer: ResponseTransformer,
 ): AsyncGenerator<Buffer> {
   for await (const frame of jsonFrames(body)) {
-    const event = frame.length === 1 ? null : parseJson(frame);
+    const event = frame.length === 1 ? null : parseJson(frame, ValueCounter.unlimited());
     const [type, object] = [stringAt(event, 'type') ?? '', objectAt(event, 'object')];
     const shown = object && show(type, object, transformer);
     yield shown === undefined || shown === object ? frame : Buffer.from(`${stringifyJson({ type, object: shown })}\n`);
@@ -26,7 +27,7 @@ export async function* protobufWatch(
 ): AsyncGenerator<Buffer> {
   for await (const frame of protobufFrames(body)) {
     const event = decodeWatchEvent(frame);
-    const object = decodeProtobuf(event.object, serverRelease);
+    const object = decodeProtobuf(event.object, serverRelease, ValueCounter.unlimited());
     const shown = show(event.type, object, transformer);
     yield withLengthPrefix(
       shown === object ? frame : encodeWatchEvent(event.type, encodeProtobuf(shown, transformer.readerRelease)),

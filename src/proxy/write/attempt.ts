@@ -11,7 +11,8 @@ import type { WriteOutcome } from '../../report/clients-report.ts';
 import { servedBody } from '../../skew/convert.ts';
 import type { RawBody, WriteBody } from '../../skew/write-body.ts';
 import { type Resolution, resolveWrite } from '../../skew/write.ts';
-import { type BufferedResponse, bufferResponse, invalidFields } from '../../upstream/response.ts';
+import { type BufferedResponse, invalidFields } from '../../upstream/response.ts';
+import { holdAnswer } from '../hold.ts';
 import { type Outgoing, type PlannedRequest, send } from '../send.ts';
 import type { DenialCache } from './denial-cache.ts';
 import type { ObjectCache } from './object-cache.ts';
@@ -38,7 +39,8 @@ export interface WriteResult {
 }
 
 export async function sendAs(outcome: WriteOutcome, request: PlannedRequest, outgoing: Outgoing): Promise<WriteResult> {
-  return { outcome, response: await bufferResponse(await send(request, outgoing)), findings: [] };
+  const response = await holdAnswer(request.context, await send(request, outgoing), 'write');
+  return { outcome, response, findings: [] };
 }
 
 /** Sends the caller's own body, and leaves it to the server to judge. */

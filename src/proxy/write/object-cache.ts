@@ -9,7 +9,6 @@ import { objectRefOf, type Plan } from '../../skew/plan.ts';
 import { type BufferedResponse, objectIfAny, succeeded } from '../../upstream/response.ts';
 import type { PlannedRequest } from '../send.ts';
 
-const MAX_BYTES = 8 * 1024 * 1024;
 /** A key, the answer's headers, and the pooled buffer that a small body keeps alive. */
 const ENTRY_OVERHEAD = 8 * 1024;
 const KEEP_MS = 5 * 60_000;
@@ -32,11 +31,15 @@ const HARMLESS_PARAMETERS = new Set([
  * depends on an entry being fresh: it is used only at the PUT's own resourceVersion, to which the write is pinned.
  */
 export class ObjectCache {
-  readonly #responses = new LRUCache<string, BufferedResponse>({
-    maxSize: MAX_BYTES,
-    sizeCalculation: ({ body, gzipped }) => body.length + (gzipped?.length ?? 0) + ENTRY_OVERHEAD,
-    ttl: KEEP_MS,
-  });
+  readonly #responses: LRUCache<string, BufferedResponse>;
+
+  constructor(maxBytes: number) {
+    this.#responses = new LRUCache({
+      maxSize: maxBytes,
+      sizeCalculation: ({ body, gzipped }) => body.length + (gzipped?.length ?? 0) + ENTRY_OVERHEAD,
+      ttl: KEEP_MS,
+    });
+  }
 
   /** Takes the server's answer to a get or a write, before any view. */
   remember(request: PlannedRequest, response: BufferedResponse): void {

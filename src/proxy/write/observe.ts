@@ -2,14 +2,15 @@
 
 import { equal, type Json, type JsonObject, stringAt } from '../../api/json.ts';
 import { messageOf } from '../../api/status.ts';
-import { decodeObject, encodingOf } from '../../codec/encoding.ts';
+import { encodingOf } from '../../codec/encoding.ts';
 import type { Finding } from '../../merge/findings.ts';
 import { valueAtPath } from '../../merge/path.ts';
 import { type Plan, servedTypeOf } from '../../skew/plan.ts';
 import { hasUnknownWriter, removals } from '../../skew/removals.ts';
-import { decodeWrite, type RawBody, type WriteBody } from '../../skew/write-body.ts';
+import { decodeWrite, mayDecode, objectIn, type RawBody, type WriteBody } from '../../skew/write-body.ts';
 import { resolveWrite } from '../../skew/write.ts';
 import { objectIfAny } from '../../upstream/response.ts';
+import { prepareBody } from '../request-body.ts';
 import { sendAs, type WriteRequest, type WriteResult } from './attempt.ts';
 import { readOrigin } from './origin.ts';
 import { readStored } from './stored.ts';
@@ -38,9 +39,11 @@ export async function observe(request: WriteRequest): Promise<WriteResult> {
 
 /** What the proxy would have found. Throws what it would have refused with. */
 async function foresee(request: WriteRequest): Promise<Forecast[]> {
-  const { plan, raw } = request;
-  const planned = decodeWrite(plan, raw);
+  const { plan } = request;
   const listsRemovals = hasUnknownWriter(plan);
+  if (!listsRemovals && !mayDecode(plan, request.raw)) return [];
+  const raw = await prepareBody(request.context, request.raw);
+  const planned = decodeWrite(plan, raw);
   const body = planned ?? (listsRemovals ? wholeBody(plan, raw) : undefined);
   if (body === undefined) return [];
   if (plan.request.verb === 'create' && body.is === 'object') {
@@ -71,12 +74,12 @@ function resolved(plan: Plan, body: WriteBody, stored: JsonObject | undefined): 
 }
 
 /** Nothing for an encoding that cannot be read, such as an aggregated API's protobuf. */
-function wholeBody({ kind, writerRelease }: Plan, { contentType, bytes }: RawBody): WriteBody | undefined {
-  const encoding = encodingOf(contentType);
+function wholeBody({ kind, writerRelease }: Plan, raw: RawBody): WriteBody | undefined {
+  const encoding = encodingOf(raw.contentType);
   if (encoding === undefined || (encoding === 'protobuf' && kind === undefined)) return undefined;
   return {
     is: 'object',
-    object: decodeObject(bytes, encoding, writerRelease),
+    object: objectIn(raw, encoding, writerRelease),
     encoding,
     atRisk: false,
     untyped: false,

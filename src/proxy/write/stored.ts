@@ -8,7 +8,8 @@ import { explained, needsStoredObject } from '../../skew/convert.ts';
 import { objectRefOf, type Plan } from '../../skew/plan.ts';
 import type { WriteBody } from '../../skew/write-body.ts';
 import { ask } from '../../upstream/ask.ts';
-import { type BufferedResponse, bufferResponse, objectOf, succeeded } from '../../upstream/response.ts';
+import { type BufferedResponse, objectOf, succeeded } from '../../upstream/response.ts';
+import { holdAnswer } from '../hold.ts';
 import type { WriteRequest } from './attempt.ts';
 import type { Access } from './denial-cache.ts';
 
@@ -60,8 +61,9 @@ export async function readFirst(
   return undefined;
 }
 
-export async function askAsCaller({ context, plan }: WriteRequest, target: string): Promise<BufferedResponse> {
-  return bufferResponse(await ask(context, { identity: context.identity, userAgent: plan.client.userAgent }, target));
+export async function askAsCaller({ context, plan, raw }: WriteRequest, target: string): Promise<BufferedResponse> {
+  const response = await ask(context, { identity: context.identity, userAgent: plan.client.userAgent }, target);
+  return holdAnswer(context, response, 'read', raw.bytes.length);
 }
 
 /** A kubelet may read a pod but not its status, and early flannel may list nodes but not get one. */

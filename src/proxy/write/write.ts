@@ -6,9 +6,10 @@ import { messageOf, StatusError } from '../../api/status.ts';
 import type { Recorder } from '../../report/recorder.ts';
 import { withInference } from '../../skew/infer.ts';
 import type { Plan } from '../../skew/plan.ts';
-import { decodeWrite, type RawBody, type WriteBody } from '../../skew/write-body.ts';
+import { decodeWrite, mayDecode, type RawBody, type WriteBody } from '../../skew/write-body.ts';
 import { succeeded } from '../../upstream/response.ts';
 import type { Reply } from '../context.ts';
+import { prepareBody } from '../request-body.ts';
 import type { PlannedRequest } from '../send.ts';
 import { wholeReply } from '../view/reply.ts';
 import { forward, unchecked, type WriteCaches, type WriteRequest, type WriteResult } from './attempt.ts';
@@ -22,16 +23,18 @@ import { create, update } from './update.ts';
 const REFUSALS_OF_CONTENT = new Set([400, 403, 404, 413, 415, 422]);
 
 export class Writer {
-  readonly objects = new ObjectCache();
-  readonly #caches: WriteCaches = {
-    objects: this.objects,
-    denials: new DenialCache(),
-    unconditional: new LRUCache<string, true>({ max: 1024 }),
-  };
+  readonly objects: ObjectCache;
+  readonly #caches: WriteCaches;
   readonly #recorder: Recorder;
   readonly #observe: boolean;
 
-  constructor(recorder: Recorder, isObserving: boolean) {
+  constructor(recorder: Recorder, isObserving: boolean, cacheBytes: number) {
+    this.objects = new ObjectCache(cacheBytes);
+    this.#caches = {
+      objects: this.objects,
+      denials: new DenialCache(),
+      unconditional: new LRUCache<string, true>({ max: 1024 }),
+    };
     this.#recorder = recorder;
     this.#observe = isObserving;
   }
@@ -54,7 +57,7 @@ export class Writer {
     }
     const { outcome, findings, response } = result;
     this.objects.remember({ context, plan }, response);
-    return wholeReply(plan, response, this.#recorder.wrote(plan, outcome, findings, response.status));
+    return wholeReply({ context, plan }, response, this.#recorder.wrote(plan, outcome, findings, response.status));
   }
 
   /** Neither observing nor inference may cause a refusal, so they do without a body that cannot be held. */
@@ -91,7 +94,11 @@ async function repairOrForward(request: WriteRequest, without: Plan): Promise<Wr
   return succeeded(result.response) ? unchecked(result, because) : result;
 }
 
-async function repair(request: WriteRequest): Promise<WriteResult> {
+async function repair(arrived: WriteRequest): Promise<WriteResult> {
+  // A body that is only forwarded takes no more memory than it has.
+  const request = mayDecode(arrived.plan, arrived.raw)
+    ? { ...arrived, raw: await prepareBody(arrived.context, arrived.raw) }
+    : arrived;
   const { plan, raw } = request;
   let body: WriteBody | undefined;
   try {
