@@ -11,6 +11,8 @@ import { scratchDirectory, startProcess } from './process.ts';
 import type { RunningProcess } from './process.ts';
 
 export interface ProxyOptions {
+  /** Runs the `webhook` command, for an upstream that is a webhook. */
+  webhook?: boolean;
   /** More flags. One that is given here replaces the default of the same name. */
   args?: readonly string[];
   /** The configuration file: its text, or a value to save as JSON. */
@@ -47,16 +49,19 @@ export async function startProxyProcess(
   upstream: Endpoint & Partial<Pick<Cluster, 'adminUser'>>,
   options: ProxyOptions = {},
 ): Promise<ProxyProcess> {
-  const { args = [], config, credentials = upstream.adminUser ?? {}, env } = options;
+  const { webhook, args = [], config, credentials = upstream.adminUser ?? {}, env } = options;
   const scratch = scratchDirectory();
   const stateDirectory = join(scratch.path, 'state');
   const defaults: Record<string, string> = {
-    '--kubeconfig': writeKubeconfig(join(scratch.path, 'kubeconfig'), upstream, credentials),
     '--listen': '127.0.0.1:0',
     '--admin-listen': '127.0.0.1:0',
     '--state-dir': stateDirectory,
     '--log-format': 'json',
   };
+  if (webhook) {
+    defaults['--upstream'] = upstream.url;
+    writeFileSync((defaults['--upstream-ca-file'] = join(scratch.path, 'webhook-ca.crt')), upstream.ca ?? '');
+  } else defaults['--kubeconfig'] = writeKubeconfig(join(scratch.path, 'kubeconfig'), upstream, credentials);
   if (config !== undefined) {
     defaults['--config'] = join(scratch.path, 'config.yaml');
     writeFileSync(defaults['--config'], typeof config === 'string' ? config : JSON.stringify(config));
@@ -64,9 +69,13 @@ export async function startProxyProcess(
   const given = new Set(args.map((arg) => arg.split('=')[0]));
   const flags = Object.entries(defaults).flatMap((flag) => (given.has(flag[0]) ? [] : flag));
 
-  const child = startProcess(process.execPath, [...programArguments(), ...flags, ...args], {
-    env: { ...process.env, ...env },
-  });
+  const child = startProcess(
+    process.execPath,
+    [...programArguments(), ...(webhook ? ['webhook'] : []), ...flags, ...args],
+    {
+      env: { ...process.env, ...env },
+    },
+  );
   const logs = (): Document[] => {
     const wholeLines = child.stderr().split('\n').slice(0, -1);
     return wholeLines.filter((line) => line.startsWith('{')).map((line) => JSON.parse(line));

@@ -23,7 +23,7 @@ function edited(object, edit) {
   return copy;
 }
 
-const pod = (edit = (_) => {}) => edited(modernPod('shop'), edit);
+const pod = (edit?) => edited(modernPod('shop'), edit ?? (() => {}));
 
 function repair(object, operations, { at = PODS, ...rule } = {}) {
   const webhook = createClientDirectory([{ name: 'rule', release: 13, ...rule }]).identify('/mutate');
