@@ -146,6 +146,54 @@ export const RUN: Command = {
   },
 };
 
+export const WEBHOOK = {
+  summary: 'Stand in front of an old mutating webhook, and keep the fields that its patches would erase.',
+  flags: {
+    upstream: { value: 'URL', help: 'The webhook, without a path, such as https://127.0.0.1:9443. Required.' },
+    'upstream-ca-file': {
+      value: 'FILE',
+      help: "The CA of the webhook's certificate, or that certificate itself. Reloaded when it changes.",
+      otherwise: 'the public authorities',
+    },
+    'upstream-server-name': {
+      value: 'NAME',
+      help: "The name in the webhook's certificate, such as injector.mesh.svc.",
+      otherwise: 'the host of --upstream',
+    },
+    listen: SERVE.flags.listen,
+    'tls-cert-file': SERVE.flags['tls-cert-file'],
+    'tls-private-key-file': SERVE.flags['tls-private-key-file'],
+    'tls-san': SERVE.flags['tls-san'],
+    'state-dir': {
+      ...SERVE.flags['state-dir'],
+      help: 'Keeps the self-signed certificate and its key across restarts.',
+    },
+    'client-ca-file': {
+      value: 'FILE',
+      help: 'Refuse every caller without a client certificate from this CA. Reloaded when it changes.',
+    },
+    'assume-client-version': {
+      value: '1.N',
+      help: 'The release that the webhook was built with, on paths for which no webhooks rule gives one.',
+    },
+    'client-binary': {
+      value: 'FILE',
+      help: "Like --assume-client-version, with the release read from the webhook's own Go program at the start.",
+    },
+    config: { value: 'FILE', help: 'Its webhooks rules are used. Reloaded when it changes, and on SIGHUP.' },
+    observe: SERVE.flags.observe,
+    'admin-listen': SERVE.flags['admin-listen'],
+    'receive-timeout': SERVE.flags['receive-timeout'],
+    'shutdown-delay': {
+      ...SERVE.flags['shutdown-delay'],
+      help: 'How long to keep serving, not ready, after SIGTERM, so that the API server can move to another pod.',
+    },
+    'shutdown-timeout': SERVE.flags['shutdown-timeout'],
+    'log-level': SERVE.flags['log-level'],
+    'log-format': SERVE.flags['log-format'],
+  },
+} as const satisfies Command;
+
 export const EXPLAIN = {
   summary: 'List the fields of an object that a client cannot see. Needs no cluster; - is standard input.',
   argument: 'FILE',
@@ -202,6 +250,7 @@ export const REPORT = {
 export const COMMANDS = {
   serve: SERVE,
   run: RUN,
+  webhook: WEBHOOK,
   explain: EXPLAIN,
   inspect: INSPECT,
   'check-config': CHECK_CONFIG,
@@ -210,3 +259,4 @@ export const COMMANDS = {
 
 export type CommandName = keyof typeof COMMANDS;
 export type ServeFlag = keyof typeof SERVE.flags;
+export type WebhookFlag = keyof typeof WEBHOOK.flags;

@@ -2,7 +2,7 @@
 import { messageOf } from '../api/status.ts';
 import { printable } from '../config/input-error.ts';
 import { standardError } from '../log/standard-error.ts';
-import { CHECK_CONFIG, COMMANDS, EXPLAIN, INSPECT, REPORT, RUN, SERVE, type CommandName } from './commands.ts';
+import { CHECK_CONFIG, COMMANDS, EXPLAIN, INSPECT, REPORT, RUN, SERVE, WEBHOOK, type CommandName } from './commands.ts';
 import { CommandLine, UsageError, type Command } from './flags.ts';
 import { helpFor, version } from './help.ts';
 
@@ -44,6 +44,9 @@ async function dispatch(name: CommandName, args: readonly string[]): Promise<num
     }
     case 'run':
       return process.exit(await (await import('./run/run.ts')).run(read(RUN)));
+    case 'webhook':
+      await (await import('./webhook.ts')).webhook(read(WEBHOOK), process.env);
+      return process.exit(0);
     case 'explain': {
       const line = read(EXPLAIN);
       const [client = '', config] = [line.text('client'), line.text('config')];

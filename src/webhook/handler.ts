@@ -29,11 +29,6 @@ export interface WebhookOptions {
   readonly logger: Logger;
 }
 
-/** A token or password that the API server holds for this webhook goes on to it. The proxy has none of its own. */
-export function identityOf({ headers: { authorization } }: IncomingMessage): Identity {
-  return { credentials: 'none', headers: authorization === undefined ? {} : { authorization } };
-}
-
 export class WebhookHandler {
   readonly #options: WebhookOptions;
   readonly #resources: Resources;
@@ -60,8 +55,10 @@ export class WebhookHandler {
     const [path] = splitTarget(context.target);
     const name = path.slice(0, MAX_NAME_LENGTH).replaceAll(/[^!-~]/g, '?');
     const webhook: Client = { ...webhooks().identify(path), name };
-    if (webhook.passThrough || (webhook.rule === undefined && !observe))
-      return void recorder.request(webhook, 'pass', false);
+    if (webhook.passThrough || (webhook.rule === undefined && !observe)) {
+      recorder.request(webhook, 'pass', false);
+      return undefined;
+    }
 
     let body: Buffer;
     try {

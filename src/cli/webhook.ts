@@ -1,0 +1,103 @@
+/** `kube-skew-proxy webhook`: its flags, and the putting together of its parts. */
+import { createClientDirectory } from '../client/directory.ts';
+import type { ClientDirectory } from '../client/client.ts';
+import { settingsFrom } from '../config/load.ts';
+import { Reloader } from '../reload/reloader.ts';
+import { ClientStats } from '../report/client-stats.ts';
+import { Recorder } from '../report/recorder.ts';
+import { createNotices } from '../server/notices.ts';
+import { connectWebhook, type WebhookAddress } from '../upstream/webhook.ts';
+import { identifyCaller } from '../webhook/caller.ts';
+import { WebhookHandler } from '../webhook/handler.ts';
+import { assumeClient } from './assumed-client.ts';
+import type { ServeFlag, WebhookFlag } from './commands.ts';
+import { loadListenerTls } from './credentials.ts';
+import { UsageError, type CommandLine, type Environment } from './flags.ts';
+import { parseHostName, parseServer, readServiceOptions, type ServiceOptions } from './options.ts';
+import { isOwnAddress, startService, untilStopped, type Service, type ServiceContext } from './service.ts';
+import { prepareProcess } from './start.ts';
+
+interface WebhookOptions extends ServiceOptions {
+  readonly upstream: WebhookAddress;
+}
+
+const NO_RELEASE =
+  "the webhook's release is missing: give --assume-client-version, --client-binary, or a --config with a webhooks rule " +
+  'that has a version or crds. --observe needs none';
+
+/** Stands in front of a webhook until SIGTERM or SIGINT, and resolves when its callers are drained. */
+export async function webhook(line: CommandLine<WebhookFlag | ServeFlag>, environment: Environment): Promise<void> {
+  const options = readOptions(line, environment);
+  const logger = await prepareProcess(options);
+  const reloader = new Reloader(logger);
+  process.on('SIGHUP', () => reloader.reloadAll());
+  return untilStopped(logger, async (stopping) =>
+    start(options, { logger, reloader, assumed: await assumeClient(options, logger), stopping }),
+  );
+}
+
+/** Throws a UsageError with every problem. */
+function readOptions(line: CommandLine<WebhookFlag | ServeFlag>, environment: Environment): WebhookOptions {
+  const { listen, ...service } = readServiceOptions(line, environment);
+  const url = line.parsed('upstream', parseWebhookUrl);
+  const [caFile, serverName] = [line.text('upstream-ca-file'), line.parsed('upstream-server-name', parseHostName)];
+  if (line.text('upstream') === undefined) {
+    line.problem("--upstream is missing: give the webhook's own address, such as https://127.0.0.1:9443");
+  }
+  if (url?.startsWith('http:') && (caFile ?? serverName) !== undefined) {
+    line.problem('--upstream-ca-file and --upstream-server-name need an https:// --upstream');
+  }
+  const sources = ['assume-client-version', 'client-binary', 'config'] as const;
+  if (!service.observe && sources.every((flag) => line.text(flag) === undefined)) line.problem(NO_RELEASE);
+  line.finish();
+  return { ...service, listen: listen!, upstream: { url: url!, caFile, serverName } };
+}
+
+function parseWebhookUrl(text: string): string {
+  const { origin, pathname } = new URL(parseServer(text));
+  if (pathname === '/') return origin;
+  throw new Error(`give only ${origin}: each request keeps the path that the API server asked for`);
+}
+
+async function start(options: WebhookOptions, context: ServiceContext): Promise<Service> {
+  const { observe } = options;
+  const { logger, reloader } = context;
+  const webhooks = await followRules(options, context);
+  const [tls, upstream] = await Promise.all([
+    loadListenerTls(options, reloader),
+    connectWebhook(options.upstream, logger, reloader),
+  ]);
+
+  const stats = new ClientStats(observe);
+  const recorder = new Recorder(logger, stats, 'webhooks');
+  const handler = new WebhookHandler({ upstream, webhooks, observe, recorder, logger });
+  return startService(options, context, {
+    upstream,
+    stats,
+    tls,
+    notify: createNotices(logger),
+    identify: (request) => identifyCaller(request, tls?.clients?.current),
+    handle: (request, response, caller) => handler.handle(request, response, caller),
+    onListening(address) {
+      if (!isOwnAddress(address, options.upstream.url)) return;
+      throw new Error(`--upstream ${options.upstream.url} is the proxy's own address: give it the webhook's`);
+    },
+    logFields: { upstream: options.upstream.url },
+  });
+}
+
+/** The rules in force. Throws a UsageError if there is at first no webhook whose patches could be repaired. */
+async function followRules(
+  { config, observe }: WebhookOptions,
+  { logger, reloader, assumed: { release } }: ServiceContext,
+): Promise<() => ClientDirectory> {
+  const settings = await reloader.follow(settingsFrom(config, release, logger));
+  const compile = (): ClientDirectory => createClientDirectory(settings.current.configuration.webhookRules, release);
+  const isKnown = settings.current.configuration.webhookRules.some(
+    (rule) => !rule.passThrough && (rule.release ?? rule.customTypes) !== undefined,
+  );
+  if (!observe && release === undefined && !isKnown) throw new UsageError([NO_RELEASE]);
+  let directory = compile();
+  settings.subscribe(() => (directory = compile()));
+  return () => directory;
+}
