@@ -143,15 +143,18 @@ export function monitor(endpoint: Endpoint, all: Servers, needsOwn: boolean, onA
   }
 
   async function probe(): Promise<void> {
-    const cutSilent = endpoint.listenForSilence();
+    // Not at once: the network may fail while the probe is under way, just after a connection was last heard.
+    let cutSilent: ((reason: Error) => void) | undefined;
+    const listening = setTimeout(() => (cutSilent = endpoint.listenForSilence()), timeout / 4).unref();
     const attempt = (timeout: number): Promise<Error | void> => examine(timeout).catch(rootOf);
     let failure = await attempt(timeout);
+    clearTimeout(listening);
     if (failure instanceof TimeoutError && phase !== 'stopped') {
       const silence = failure;
       if (endpoint.state === 'up') endpoint.mark('unready', silence.message);
       endpoint.renewConnections();
       failure = await attempt(2 * timeout);
-      if (!(failure instanceof TimeoutError)) cutSilent(silence);
+      if (!(failure instanceof TimeoutError)) cutSilent?.(silence);
     }
     if (!failure) return;
     endpoint.mark(failure instanceof TimeoutError ? 'stalled' : 'down', causeOf(failure));

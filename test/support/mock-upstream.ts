@@ -55,11 +55,21 @@ export async function startMock(t: ExecutionContext, { protocol = 'h2', serving,
   const requests: ReturnType<typeof recordOf>[] = [];
   const sockets = new Set<Socket>();
   const sessions = new Set<http2.ServerHttp2Session>();
-  const health = { version: 'v1.34.3', status: 200, ready: 200, onlyFor: undefined as string | undefined };
+  const health = {
+    version: 'v1.34.3',
+    status: 200,
+    ready: 200,
+    onlyFor: undefined as string | undefined,
+    /** If set, the next probe gets no answer, and this is called. */
+    swallowNext: undefined as ((value: unknown) => void) | undefined,
+  };
   let open = 0;
 
   function listener(request: any, response: any) {
     if (/\/(version|readyz)$/.test(request.url)) {
+      const { swallowNext } = health;
+      health.swallowNext = undefined;
+      if (swallowNext) return swallowNext(undefined);
       const refused = health.onlyFor !== undefined && request.headers.authorization !== health.onlyFor;
       response.statusCode = refused ? 401 : request.url.endsWith('readyz') ? health.ready : health.status;
       return response.end(JSON.stringify({ gitVersion: health.version }));

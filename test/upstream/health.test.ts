@@ -130,6 +130,15 @@ for (const protocol of ['h2', 'https'] as const) {
   });
 }
 
+test('a connection that dies just after it was heard, with a probe under way, is cut too', async (t) => {
+  const { mock, network, client } = await behindNetwork(t, 'https');
+  await Promise.all([client.get(PODS), client.get(PODS), client.get(PODS)]);
+  await new Promise((resolve) => (mock.health.swallowNext = resolve));
+  await client.get(PODS);
+  network.loseConnections();
+  t.is((await client.get(PODS)).status, 200);
+});
+
 test('an ordinary request that is never answered gives 504, while a log may take its time', async (t) => {
   const responses = new Map();
   const mock = await startMock(t, { handle: ({ url }, response) => responses.set(url, response) });
