@@ -7,3 +7,4 @@ configMapGenerator:
     literals:
       - KUBE_SKEW_PROXY_ASSUME_CLIENT_VERSION=1.20 # "kube-skew-proxy inspect BINARY" finds it
       - KUBE_SKEW_PROXY_OBSERVE=false # true changes nothing, and reports what would be lost
+      # - KUBE_SKEW_PROXY_IDENTITY=own # for an agent that reads its token only once

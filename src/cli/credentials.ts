@@ -49,7 +49,12 @@ export async function publishToAgents(
   logger: Logger,
 ): Promise<void> {
   const { writeKubeconfig: file, writeServiceAccount: directory, serviceAccountDir } = options;
-  const access = (): AgentAccess => ({ authority: tls?.serving.current.authority, secret, serviceAccountDir });
+  const access = (): AgentAccess => ({
+    authority: tls?.serving.current.authority,
+    secret,
+    serviceAccountDir,
+    isInCluster: options.kubeconfig === undefined,
+  });
 
   if (directory !== undefined) {
     const write = (): void => writeServiceAccount(directory, access());

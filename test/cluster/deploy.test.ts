@@ -1,4 +1,4 @@
-import { cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import type { ExecutionContext } from 'ava';
 import { parse, parseAllDocuments } from 'yaml';
@@ -14,6 +14,7 @@ import {
 } from '../support/cluster.ts';
 import { annotateTaintedNode, doesTheMainJob, listening } from '../support/main-job.ts';
 import { SERVICE_ACCOUNT, StandInNode } from '../support/stand-in-node.ts';
+import { eventually } from '../support/wait.ts';
 
 const test = await testNeeding('kubectl 1.34');
 
@@ -96,6 +97,34 @@ test('the generic sidecar works, with the flags of its ConfigMap', async (t) => 
   await agent.get('/api/v1/nodes?limit=1', { userAgent: 'manager/v0.0.0' });
   const admin = new Client({ url: await node.withPorts('http://127.0.0.1:6554') });
   t.regex((await admin.get('/clients')).text, /--assume-client-version/);
+});
+
+test('an agent that reads its token once outlives it, if the sidecar has --identity own', async (t) => {
+  const [cluster, objects] = [await sharedCluster(), await build('deploy/sidecar-example')];
+  const [pod, [flags], user] = [podOf(objects), named(objects, 'ConfigMap'), await cluster.user([])];
+  const account = uniqueName();
+  const first = await cluster.user([], account);
+  const review = '/apis/authentication.k8s.io/v1/selfsubjectreviews';
+
+  /** The agent holds what it read before the pod got its second token. */
+  async function afterRotation(more: object) {
+    const node = new StandInNode();
+    node.mountServiceAccount(cluster, first.token);
+    await node.startPod(pod, [{ ...flags, data: { ...flags.data, ...more } }]);
+    const agent = await inClusterAgent(node, pod);
+    node.write('/service-account/token', user.token);
+    return { node, agent, file: node.locate(pod, pod.containers[1], `${SERVICE_ACCOUNT}/token`) };
+  }
+  const [usual, own] = await Promise.all([afterRotation({}), afterRotation({ KUBE_SKEW_PROXY_IDENTITY: 'own' })]);
+
+  await eventually('the new token is copied', () => read(usual.file) === user.token);
+  await cluster.admin.delete(`/api/v1/namespaces/default/serviceaccounts/${account}`);
+  await eventually('the first token is refused', async () => (await usual.agent.post(review, {})).status === 401);
+  const answer = await eventually('the proxy uses the new token', () => own.agent.create(review, {}));
+  t.is(answer.status.userInfo.username, user.name);
+  t.is((await own.agent.with({ token: undefined }).post(review, {})).status, 401);
+  // The agent need not run as the proxy's user.
+  t.is(statSync(own.file).mode, statSync(own.node.path('/service-account/token')).mode);
 });
 
 test('the component keeps what a workload has, and leaves unlabelled ones alone', async (t) => {

@@ -8,7 +8,6 @@ import { freePort } from '../../scripts/cluster/ports.ts';
 import { startProcess } from '../../scripts/cluster/process.ts';
 import { programArguments } from '../../scripts/cluster/proxy-process.ts';
 import { stopAtEnd, temporaryDirectory } from './cluster-teardown.ts';
-import { kubeconfigFor } from './cluster.ts';
 import { listening } from './main-job.ts';
 
 export const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
@@ -45,14 +44,16 @@ export class StandInNode {
     return run([...programArguments(), ...flags], { ...this.#inCluster, ...env });
   }
 
-  /** The in-cluster files are at a fixed path, so a kubeconfig with the same contents stands in for them. */
+  /** The variables of the in-cluster configuration, with its folder moved. */
   #inCluster = {};
 
   mountServiceAccount(cluster: Cluster, token: string) {
     this.write('/service-account/token', token);
     this.write('/service-account/namespace', 'default');
+    this.write('/service-account/ca.crt', cluster.ca);
     this.#inCluster = {
-      KUBECONFIG: kubeconfigFor(cluster, { token }),
+      KUBERNETES_SERVICE_HOST: '127.0.0.1',
+      KUBERNETES_SERVICE_PORT: new URL(cluster.url).port,
       KUBE_SKEW_PROXY_SERVICE_ACCOUNT_DIR: this.path('/service-account'),
     };
   }

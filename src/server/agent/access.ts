@@ -6,4 +6,6 @@ export interface AgentAccess {
   readonly secret: string | undefined;
   /** Where the pod's own service account is mounted, if it is. */
   readonly serviceAccountDir: string;
+  /** The proxy's own credential is that service account's token, so the secret is worth no more than the token. */
+  readonly isInCluster?: boolean;
 }

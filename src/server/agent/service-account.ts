@@ -11,7 +11,8 @@ const MARK = '.kube-skew-proxy';
  * Fills a directory that can be mounted over an agent's service account, for agents that know only the in-cluster
  * configuration: the proxy's CA, the pod's namespace, and the generated secret or else the pod's token.
  */
-export function writeServiceAccount(directory: string, { authority, secret, serviceAccountDir }: AgentAccess): void {
+export function writeServiceAccount(directory: string, access: AgentAccess): void {
+  const { authority, secret, serviceAccountDir, isInCluster } = access;
   const tokenFile = join(serviceAccountDir, 'token');
   const token = secret ?? readIfPresent(tokenFile);
   if (!token) throw new Error(`there is no token in ${tokenFile} to copy: mount one, or set --service-account-dir`);
@@ -24,6 +25,8 @@ export function writeServiceAccount(directory: string, { authority, secret, serv
   }
   if (authority !== undefined) replaceFile(join(directory, 'ca.crt'), authority, 0o644);
   replaceFile(join(directory, 'namespace'), readIfPresent(join(serviceAccountDir, 'namespace')) ?? 'default', 0o644);
+  // The agent may run as another user than the proxy. It could read the pod's token, so it may read what stands for it.
+  const mode = secret === undefined || isInCluster ? statSync(tokenFile).mode & 0o644 : 0o600;
   // Last, because client-go fails and is restarted without a token, but without a CA it carries on and never connects.
-  replaceFile(join(directory, 'token'), token, secret === undefined ? statSync(tokenFile).mode & 0o644 : 0o600);
+  replaceFile(join(directory, 'token'), token, mode);
 }
