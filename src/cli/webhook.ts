@@ -69,7 +69,7 @@ async function start(options: WebhookOptions, context: ServiceContext): Promise<
   ]);
 
   const stats = new ClientStats(observe);
-  const recorder = new Recorder(logger, stats, 'webhooks');
+  const recorder = new Recorder(logger, stats);
   const handler = new WebhookHandler({ upstream, webhooks, observe, recorder, logger });
   return startService(options, context, {
     upstream,

@@ -6,6 +6,8 @@ export interface Client {
   readonly userAgent: string;
   /** The product in the User-Agent, such as `kubelet`. It is the caller's own text. */
   readonly name: string;
+  /** It is a mutating webhook, and `userAgent` is the path on which the API server calls it. */
+  readonly isWebhook?: boolean | undefined;
   /** The caller's user name, where the proxy has learnt it. */
   readonly user?: string | undefined;
   /** The rule that matched, for logs and reports. None for an unidentified client. */

@@ -1,4 +1,5 @@
 import { formatRelease, type Release } from '../api/release.ts';
+import type { Client } from './client.ts';
 import { productOf } from './user-agent.ts';
 
 /**
@@ -8,9 +9,27 @@ import { productOf } from './user-agent.ts';
 export function suggestRule(userAgent: string, release?: Release, user?: string, crds?: string): string {
   const product = productOf(userAgent);
   const end = userAgent === product ? '$' : userAgent[product.length] === '/' ? '/' : '';
-  const entries = [
+  const selectors = [
     `userAgent: '^${literal(product)}${end}'`,
     ...(user === undefined ? [] : [`user: ${quoted(user)}`]),
+  ];
+  return ruleOf(selectors, release, crds);
+}
+
+/** The same for any client, and so an entry of `webhooks` for a webhook. */
+export function suggestRuleFor(
+  { userAgent, user, isWebhook }: Pick<Client, 'userAgent' | 'user' | 'isWebhook'>,
+  release?: Release,
+  crds?: string,
+): string {
+  return isWebhook
+    ? ruleOf([`path: '^${literal(userAgent)}$'`], release, crds)
+    : suggestRule(userAgent, release, user, crds);
+}
+
+function ruleOf(selectors: readonly string[], release: Release | undefined, crds: string | undefined): string {
+  const entries = [
+    ...selectors,
     `version: '${release === undefined ? '1.N' : formatRelease(release)}'`,
     ...(crds === undefined ? [] : [`crds: [${quoted(crds)}]`]),
   ];
@@ -24,11 +43,6 @@ function quoted(text: string): string {
 
 function escaped(char: string): string {
   return `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`;
-}
-
-/** The entry of `webhooks` that would cover a path. */
-export function suggestWebhookRule(path: string): string {
-  return `- { path: '^${literal(path)}$', version: '1.N' }`;
 }
 
 /** A regular expression for exactly this text, in characters that are safe between YAML's single quotes. */

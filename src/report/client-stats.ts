@@ -41,7 +41,7 @@ interface Tally extends Omit<FieldSighting, 'fate'> {
 }
 
 interface Entry {
-  readonly client: Pick<Client, 'userAgent' | 'name' | 'rule' | 'release' | 'passThrough'>;
+  readonly client: Pick<Client, 'userAgent' | 'name' | 'rule' | 'release' | 'passThrough' | 'isWebhook'>;
   user: string | undefined;
   inferred?: ReleaseRange;
   lastWrite?: number;
@@ -152,9 +152,9 @@ export class ClientStats {
     return entry;
   }
 
-  #add({ userAgent, name, rule, release, passThrough }: Client): Entry {
+  #add({ userAgent, name, rule, release, passThrough, isWebhook }: Client): Entry {
     if (this.#entries.size >= MAX_CLIENTS) this.#forgetOne();
-    const client = { userAgent: clipped(userAgent), name: clipped(name), rule, release, passThrough };
+    const client = { userAgent: clipped(userAgent), name: clipped(name), rule, release, passThrough, isWebhook };
     const now = Date.now();
     const entry: Entry = {
       client,

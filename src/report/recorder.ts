@@ -7,7 +7,7 @@ import { formatRange, formatRelease, type Release, type ReleaseRange } from '../
 import { apiVersionOf, isWrite, pathOf, type RequestInfo, resourceNameOf } from '../api/request.ts';
 import type { StatusError } from '../api/status.ts';
 import type { Client } from '../client/client.ts';
-import { suggestRule, suggestWebhookRule } from '../client/suggest.ts';
+import { suggestRuleFor } from '../client/suggest.ts';
 import { LogOnce } from '../log/once.ts';
 import { type Finding, pathsOf } from '../merge/findings.ts';
 import { fieldPath, formatPath, type Path } from '../merge/path.ts';
@@ -25,14 +25,11 @@ const MAX_LOGGED_TEXT = 256;
 export class Recorder {
   readonly #logger: Logger;
   readonly #stats: ClientStats;
-  readonly #section: 'clients' | 'webhooks';
   /** Apart from the rest, so that a flood of User-Agents cannot silence a warning. */
   readonly #greetings = new LogOnce();
   readonly #warnings = new LogOnce();
 
-  /** `section` is that of the configuration whose rules identify the clients. */
-  constructor(logger: Logger, stats: ClientStats, section: 'clients' | 'webhooks' = 'clients') {
-    this.#section = section;
+  constructor(logger: Logger, stats: ClientStats) {
     this.#logger = logger;
     this.#stats = stats;
   }
@@ -52,8 +49,8 @@ export class Recorder {
       );
     } else {
       this.#logger.info(
-        { userAgent, rule: this.#section === 'clients' ? suggestRule(userAgent) : suggestWebhookRule(userAgent) },
-        `unidentified client: its writes are not fully protected until a ${this.#section} rule gives its release`,
+        { userAgent, rule: suggestRuleFor({ userAgent, isWebhook: client.isWebhook }) },
+        `unidentified client: its writes are not fully protected until a ${client.isWebhook ? 'webhooks' : 'clients'} rule gives its release`,
       );
     }
   }

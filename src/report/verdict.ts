@@ -2,11 +2,11 @@
 
 import { formatRange, formatRelease, type Release, type ReleaseRange } from '../api/release.ts';
 import type { Client } from '../client/client.ts';
-import { suggestRule } from '../client/suggest.ts';
+import { suggestRuleFor } from '../client/suggest.ts';
 import { NEWEST_RELEASE } from '../schema/catalog.ts';
 import type { ClientReport, Judgement, Verdict } from './clients-report.ts';
 
-export interface Subject extends Pick<Client, 'userAgent' | 'user' | 'release' | 'passThrough'> {
+export interface Subject extends Pick<Client, 'userAgent' | 'user' | 'release' | 'passThrough' | 'isWebhook'> {
   readonly inferred: ReleaseRange | undefined;
 }
 
@@ -20,7 +20,8 @@ export function judge(subject: Subject, seen: Omit<ClientReport, keyof Judgement
     advice,
     suggestedRule,
   });
-  const ruleFor = (version?: Release): string => suggestRule(subject.userAgent, version, subject.user);
+  const ruleFor = (version?: Release): string => suggestRuleFor(subject, version);
+  const writes = subject.isWebhook ? 'patches' : 'PUTs';
   const touched = seen.fields.length + seen.guessed.length + seen.dropped.length > 0;
 
   if (subject.passThrough && seen.retiredVersions.length === 0)
@@ -43,12 +44,12 @@ export function judge(subject: Subject, seen: Omit<ClientReport, keyof Judgement
   }
   if (seen.removed.some(({ added }) => added === null)) {
     const remedy = 'If it did not mean to, list the CRDs that it was built with in its rule.';
-    const rule = suggestRule(subject.userAgent, release, subject.user, 'FILE');
-    return say('needs-crds', `Its PUTs removed fields of a custom resource. ${remedy}`, rule);
+    const rule = suggestRuleFor(subject, release, 'FILE');
+    return say('needs-crds', `Its ${writes} removed fields of a custom resource. ${remedy}`, rule);
   }
   if (seen.removed.length > 0) {
     const remedy = `If it did not mean to, it is older than they are. ${FIND_RELEASE}, and add its rule.`;
-    return say('needs-rule', `Its PUTs removed fields. ${remedy}`, ruleFor());
+    return say('needs-rule', `Its ${writes} removed fields. ${remedy}`, ruleFor());
   }
   if (seen.unchecked.length > 0 || seen.writes.refused !== undefined) {
     return say(

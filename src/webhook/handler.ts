@@ -54,7 +54,7 @@ export class WebhookHandler {
     const { webhooks, observe, recorder } = this.#options;
     const [path] = splitTarget(context.target);
     const name = path.slice(0, MAX_NAME_LENGTH).replaceAll(/[^!-~]/g, '?');
-    const webhook: Client = { ...webhooks().identify(path), name };
+    const webhook: Client = { ...webhooks().identify(path), name, isWebhook: true };
     if (webhook.passThrough || (webhook.rule === undefined && !observe)) {
       recorder.request(webhook, 'pass', false);
       return undefined;

@@ -13,7 +13,8 @@ import { valueAtPath } from '../merge/path.ts';
 import { unknownPaths } from '../merge/project.ts';
 import { Provenance } from '../merge/provenance.ts';
 import { NEWEST_RELEASE } from '../schema/catalog.ts';
-import { type Plan, planFor } from '../skew/plan.ts';
+import { type Plan, planFor, servedTypeOf } from '../skew/plan.ts';
+import { hasUnknownWriter, removals } from '../skew/removals.ts';
 import { resolveWrite } from '../skew/write.ts';
 import { withoutStrayFields } from './shifted-items.ts';
 
@@ -67,6 +68,14 @@ export function repairPatch(plan: Plan, object: JsonObject, operations: Json): R
   const isRight = pathsOf(findings, 'kept', 'guessed').length === 0 && equalButForNulls(patched, intended);
   const patch = isRight ? undefined : amendPatch({ type: 'json', body: [] }, object, intended, undefined).body;
   return { patch, findings };
+}
+
+/** For an observer: the fields that the patch removes, if the proxy cannot tell whether the webhook knows them. */
+export function removedBy(plan: Plan, object: JsonObject, operations: Json): Finding[] {
+  if (!hasUnknownWriter({ ...plan, request: { ...plan.request, verb: 'update' } })) return [];
+  const patched = applyPatch(object, { type: 'json', body: operations }, undefined);
+  const type = plan.kind === undefined ? undefined : servedTypeOf(plan);
+  return removals(object, patched, type).map(({ path }) => ({ is: 'removed', path }));
 }
 
 function isLoss({ is }: Finding): boolean {

@@ -1,7 +1,7 @@
 /** (review, the webhook's answer) → the answer for the API server, with every finding reported on the way. */
 
 import type { JsonObject } from '../api/json.ts';
-import { formatRelease, type Release } from '../api/release.ts';
+import { formatRelease } from '../api/release.ts';
 import type { RequestInfo } from '../api/request.ts';
 import { messageOf, StatusError } from '../api/status.ts';
 import type { Client } from '../client/client.ts';
@@ -9,11 +9,8 @@ import { parseJson } from '../codec/json.ts';
 import type { Finding } from '../merge/findings.ts';
 import type { Recorder } from '../report/recorder.ts';
 import type { Plan } from '../skew/plan.ts';
-import { planReview, type Repair, repairPatch } from './repair.ts';
+import { planReview, removedBy, type Repair, repairPatch } from './repair.ts';
 import { amended, denied, type Mutation, readMutation, readReview } from './review.ts';
-
-/** Mutating webhooks came in 1.9, so a webhook of any release knows at least these fields. */
-const FIRST_RELEASE: Release = 9;
 
 const UNKNOWN_REQUEST: RequestInfo = { verb: 'create', group: '', version: '', resource: 'unknown', query: '' };
 
@@ -22,7 +19,8 @@ export type AnswerTransformer = (answer: Buffer) => Buffer;
 
 interface Case {
   readonly plan: Plan;
-  readonly repair: (mutation: Mutation) => Repair;
+  /** The object under review, or the reason why the review cannot be read. None for a deletion. */
+  readonly object: JsonObject | StatusError | undefined;
 }
 
 export class Reviewer {
@@ -36,33 +34,20 @@ export class Reviewer {
 
   /** Reads a request's body. Nothing if its answer is to be passed on whatever it says. */
   prepare(webhook: Client, body: Buffer): AnswerTransformer | undefined {
-    const found = this.#caseOf(webhook, body);
+    const found = caseOf(webhook, body);
     if (found === undefined) return undefined;
-    const { plan } = found;
-    const isChecked = plan.knowledge !== undefined;
-    this.#recorder.request(webhook, isChecked ? 'write' : 'pass', webhook.rule !== undefined && plan.old);
+    const { knowledge, old } = found.plan;
+    const isChecked = knowledge !== undefined || this.#observe;
+    this.#recorder.request(webhook, isChecked ? 'write' : 'pass', old);
     if (!isChecked) return undefined;
     return (answer) => (this.#observe ? this.#observed(found, answer) : this.#repaired(found, answer));
   }
 
-  #caseOf(webhook: Client, body: Buffer): Case | undefined {
-    // An observer with no release to go by reports every field that the webhook may not know.
-    const assumed = this.#observe && webhook.rule === undefined ? { ...webhook, release: FIRST_RELEASE } : webhook;
-    const planned = (request: RequestInfo): Plan => ({ ...planReview(request, assumed), client: webhook });
-    try {
-      const review = readReview(body);
-      if (review === undefined) return undefined;
-      const plan = planned(review.request);
-      return { plan, repair: (mutation) => repairOf(plan, review.object, mutation) };
-    } catch (error) {
-      return { plan: planned(UNKNOWN_REQUEST), repair: () => inDoubt(messageOf(error)) };
-    }
-  }
-
-  #repaired({ plan, repair }: Case, answer: Buffer): Buffer {
+  #repaired(found: Case, answer: Buffer): Buffer {
+    const { plan } = found;
     const mutation = readMutation(answer);
     if (mutation === undefined) return answer;
-    const { patch, findings } = repair(mutation);
+    const { patch, findings } = repairOf(found, mutation);
     const doubt = findings.find((finding) => finding.is === 'doubt');
     if (doubt !== undefined) {
       const refusal = new StatusError(422, denialText(plan.client, doubt.message));
@@ -75,24 +60,43 @@ export class Reviewer {
     return patch === undefined && warnings.length === 0 ? answer : amended(mutation, patch, warnings);
   }
 
-  #observed({ plan, repair }: Case, answer: Buffer): Buffer {
+  #observed(found: Case, answer: Buffer): Buffer {
     let findings: readonly Finding[] | undefined;
     try {
       const mutation = readMutation(answer);
-      findings = mutation && repair(mutation).findings;
+      findings = mutation && foresee(found, mutation);
     } catch (error) {
       ({ findings } = inDoubt(messageOf(error)));
     }
-    if (findings !== undefined) this.#recorder.wrote(plan, 'observed', findings);
+    if (findings !== undefined) this.#recorder.wrote(found.plan, 'observed', findings);
     return answer;
   }
+}
+
+function caseOf(webhook: Client, body: Buffer): Case | undefined {
+  try {
+    const review = readReview(body);
+    return review && { plan: planReview(review.request, webhook), object: review.object };
+  } catch (error) {
+    return { plan: planReview(UNKNOWN_REQUEST, webhook), object: StatusError.from(error) };
+  }
+}
+
+/** What a repair would find and, where the webhook's types are not known, every field that its patch removes. */
+function foresee(found: Case, mutation: Mutation): readonly Finding[] {
+  const { plan, object } = found;
+  const { findings } = repairOf(found, mutation);
+  if (object === undefined || object instanceof StatusError || findings.some(({ is }) => is === 'unchecked'))
+    return findings;
+  return [...findings, ...removedBy(plan, object, parseJson(mutation.patch))];
 }
 
 /**
  * A patch that does not apply goes to the server as it is. The server then fails the request whatever the webhook's
  * `failurePolicy` says, which it would not do for an error of the proxy's.
  */
-function repairOf(plan: Plan, object: JsonObject | undefined, { patch }: Mutation): Repair {
+function repairOf({ plan, object }: Case, { patch }: Mutation): Repair {
+  if (object instanceof StatusError) return inDoubt(object.message);
   if (object === undefined) return { patch: undefined, findings: [] };
   try {
     return repairPatch(plan, object, parseJson(patch));

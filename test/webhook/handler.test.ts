@@ -122,7 +122,7 @@ for (const [title, answer] of Object.entries(NONSENSE)) {
 }
 
 test("the webhook is let go of at the server's timeout", async (t) => {
-  let released;
+  let released: Promise<unknown> | undefined;
   const path = answering((_, __, response) => void (released = once(response, 'close')));
   t.is((await (await shared()).client().post(`${path}?timeout=1s`, reviewOf())).status, 504);
   await released;
@@ -163,15 +163,16 @@ test('the log, the report and the metrics name what was kept', async (t) => {
   t.regex((await adminOf(proxy).get('/metrics')).text, /fields_kept_total\{rule="--assume-client-version"\} [1-9]/);
 });
 
-test('an observer needs no release, changes nothing, and reports what is at risk', async (t) => {
+test('an observer needs no release, changes nothing, and reports what the patch removes', async (t) => {
   const proxy = await startWebhookProxy(await webhook(), { args: ['--observe'] });
   const path = answering(answerWith(LOSSY));
   t.deepEqual((await proxy.client().post(path, reviewOf())).json, answerWith(LOSSY));
   t.like(await proxy.client().post(answering('<html>'), reviewOf()), { status: 200, text: '<html>' });
   const { clients } = await adminOf(proxy).read('/clients');
-  t.like(clients[0], { name: path, release: null, fields: [{ resource: 'pods', path: 'spec.resources' }] });
+  t.like(clients[0], { name: path, release: null, removed: [{ path: 'spec.resources', added: '1.32' }] });
+  t.like(clients[0], { verdict: 'needs-rule', suggestedRule: `- { path: '^${path}$', version: '1.N' }` });
   const advice = await eventually('a rule is suggested', () => proxy.logs().find(({ rule }) => rule));
-  t.is(advice.rule, `- { path: '^${path}$', version: '1.N' }`);
+  t.is(advice.rule, clients[0].suggestedRule);
 });
 
 test('rules and authorities are reloaded, and a review in flight outlasts SIGTERM', async (t) => {
@@ -190,7 +191,7 @@ test('rules and authorities are reloaded, and a review in flight outlasts SIGTER
   writeFileSync(join(proxy.directory, 'config.yaml'), 'webhooks: [{ version: "1.13" }]');
   await eventually('the rule holds', async () => patchIn(await proxy.client().post(path, reviewOf())).length === 1);
 
-  let exited;
+  let exited: Promise<unknown> | undefined;
   const slow = answering((_, __, response) => {
     exited = proxy.stop('SIGTERM');
     void eventually('it shuts down', () => proxy.logs().some(({ msg }) => msg === 'shutting down')).then(() =>
