@@ -100,6 +100,11 @@ export const SERVE = {
       help: 'Serve /livez, /readyz, /metrics and /clients over plain HTTP, with no authentication.',
       otherwise: 'off',
     },
+    'memory-budget': {
+      value: 'SIZE',
+      help: 'The memory for bodies, answers and caches, such as 96Mi. Beyond it, a request waits or gets a 429.',
+      otherwise: "three quarters of what the container's memory limit has above 128Mi; with no limit, 512Mi",
+    },
     'receive-timeout': {
       value: 'SECONDS',
       help: 'The time for a whole request to arrive; its headers get 10 at most. Answers have no limit.',
@@ -183,6 +188,7 @@ export const WEBHOOK = {
     config: { value: 'FILE', help: 'Its webhooks rules are used. Reloaded when it changes, and on SIGHUP.' },
     observe: SERVE.flags.observe,
     'admin-listen': SERVE.flags['admin-listen'],
+    'memory-budget': SERVE.flags['memory-budget'],
     'receive-timeout': SERVE.flags['receive-timeout'],
     'shutdown-delay': {
       ...SERVE.flags['shutdown-delay'],

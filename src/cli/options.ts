@@ -2,6 +2,7 @@ import { isIP } from 'node:net';
 import { delimiter, resolve } from 'node:path';
 
 import { messageOf } from '../api/status.ts';
+import { parseBudget } from '../proxy/budget-size.ts';
 import {
   isLoopback,
   parseListenAddress,
@@ -26,6 +27,8 @@ export interface ServiceOptions extends AssumedClientFlags {
   readonly clientCaFile: string | undefined;
   readonly config: string | undefined;
   readonly observe: boolean;
+  /** In bytes. None to follow the container's limit. */
+  readonly memoryBudget: number | undefined;
   readonly receiveTimeout: number;
   readonly shutdownDelay: number;
   readonly shutdownTimeout: number;
@@ -95,6 +98,7 @@ export function readServiceOptions(
     clientCaFile: line.text('client-ca-file'),
     config: line.text('config'),
     observe: line.isOn('observe'),
+    memoryBudget: line.parsed('memory-budget', parseBudget),
     receiveTimeout: line.parsed('receive-timeout', (text) => parseSeconds(text, 1)) ?? 0,
     shutdownDelay: line.parsed('shutdown-delay', (text) => parseSeconds(text, 0)) ?? 0,
     shutdownTimeout: line.parsed('shutdown-timeout', (text) => parseSeconds(text, 0)) ?? 0,

@@ -5,15 +5,19 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 
 import { formatRelease } from '../api/release.ts';
+import { MIB } from '../proxy/budget-size.ts';
+import { Budget } from '../proxy/budget.ts';
 import type { Reloader } from '../reload/reloader.ts';
 import type { ClientStats } from '../report/client-stats.ts';
 import { urlOf, type ListenAddress } from '../server/address.ts';
 import { serveAdmin } from '../server/admin/endpoints.ts';
 import { listen, type ListenerOptions } from '../server/listener.ts';
+import { createNotices } from '../server/notices.ts';
 import type { Upstream } from '../upstream/upstream.ts';
 import type { AssumedClient } from './assumed-client.ts';
 import { version } from './help.ts';
 import type { ServiceOptions } from './options.ts';
+import { collectGarbage } from './runtime.ts';
 
 export interface ServiceContext {
   readonly logger: Logger;
@@ -26,6 +30,7 @@ export interface ServiceContext {
 export interface ServiceParts extends Pick<ListenerOptions, 'tls' | 'identify' | 'handle' | 'notify'> {
   readonly upstream: Omit<Upstream, 'askRelease'>;
   readonly stats: ClientStats;
+  readonly budget: Budget;
   /** Runs once the address is known, and before the service can be ready. */
   readonly onListening: (address: ListenAddress) => void | Promise<void>;
   /** Runs once the callers are drained. */
@@ -38,6 +43,15 @@ export interface Service {
   readonly address: ListenAddress;
   /** Resolves when its callers are drained. */
   close(): Promise<void>;
+}
+
+export function createBudget({ memoryBudget }: ServiceOptions, logger: Logger): Budget {
+  const notify = createNotices(logger);
+  return new Budget({
+    bytes: memoryBudget,
+    collect: collectGarbage,
+    onRefusal: ({ code, message }) => notify('no memory for a request', { code, cause: message }),
+  });
 }
 
 export async function startService(
@@ -59,6 +73,7 @@ export async function startService(
     (await serveAdmin(options.adminListen, {
       stats,
       traffic: listener.traffic,
+      budget: parts.budget,
       upstream,
       reloads: reloader.states,
       certificateExpiry: () => parts.tls?.serving.current.expires,
@@ -67,8 +82,16 @@ export async function startService(
       version: version(),
     }));
   const assumedRelease = assumed.release === undefined ? undefined : formatRelease(assumed.release);
+  const memoryBudget = `${Math.round(parts.budget.bytes / MIB)}Mi`;
   logger.info(
-    { address: urlOf(listener.address), admin: admin && urlOf(admin), ...logFields, observe, assumedRelease },
+    {
+      address: urlOf(listener.address),
+      admin: admin && urlOf(admin),
+      ...logFields,
+      observe,
+      assumedRelease,
+      memoryBudget,
+    },
     'listening',
   );
 

@@ -14,7 +14,7 @@ import { loadListenerCredentials, publishToAgents, type ListenerCredentials } fr
 import { createLogger } from './logger.ts';
 import type { Options, ServiceOptions } from './options.ts';
 import { tuneRuntime } from './runtime.ts';
-import { isOwnAddress, startService, type Service, type ServiceContext } from './service.ts';
+import { createBudget, isOwnAddress, startService, type Service, type ServiceContext } from './service.ts';
 import { startUpWarnings } from './warnings.ts';
 
 export interface Surroundings extends ServiceContext {
@@ -58,7 +58,9 @@ export async function startProxy(options: Options, surroundings: Surroundings): 
 
   const stats = new ClientStats(observe);
   const recorder = new Recorder(logger, stats);
+  const budget = createBudget(options, logger);
   const proxy = new Router({
+    budget,
     upstream,
     settings: () => settings.current,
     observe,
@@ -71,6 +73,7 @@ export async function startProxy(options: Options, surroundings: Surroundings): 
   const service = await startService(options, surroundings, {
     upstream,
     stats,
+    budget,
     tls: credentials.tls,
     notify,
     identify: createIdentifier({

@@ -14,7 +14,14 @@ import type { ServeFlag, WebhookFlag } from './commands.ts';
 import { loadListenerTls } from './credentials.ts';
 import { UsageError, type CommandLine, type Environment } from './flags.ts';
 import { parseHostName, parseServer, readServiceOptions, type ServiceOptions } from './options.ts';
-import { isOwnAddress, startService, untilStopped, type Service, type ServiceContext } from './service.ts';
+import {
+  createBudget,
+  isOwnAddress,
+  startService,
+  untilStopped,
+  type Service,
+  type ServiceContext,
+} from './service.ts';
 import { prepareProcess } from './start.ts';
 
 interface WebhookOptions extends ServiceOptions {
@@ -70,10 +77,12 @@ async function start(options: WebhookOptions, context: ServiceContext): Promise<
 
   const stats = new ClientStats(observe);
   const recorder = new Recorder(logger, stats);
-  const handler = new WebhookHandler({ upstream, webhooks, observe, recorder, logger });
+  const budget = createBudget(options, logger);
+  const handler = new WebhookHandler({ budget, upstream, webhooks, observe, recorder, logger });
   return startService(options, context, {
     upstream,
     stats,
+    budget,
     tls,
     notify: createNotices(logger),
     identify: (request) => identifyCaller(request, tls?.clients?.current),

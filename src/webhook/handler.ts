@@ -27,6 +27,8 @@ export interface WebhookOptions {
   readonly observe: boolean;
   readonly recorder: Recorder;
   readonly logger: Logger;
+  /** By default, one of the handler's own. */
+  readonly budget?: Budget;
 }
 
 export class WebhookHandler {
@@ -35,9 +37,9 @@ export class WebhookHandler {
   readonly #reviewer: Reviewer;
 
   constructor(options: WebhookOptions) {
-    const { upstream, observe, recorder, logger } = options;
+    const { upstream, observe, recorder, logger, budget = new Budget() } = options;
     this.#options = options;
-    this.#resources = { upstream, budget: new Budget(), logger };
+    this.#resources = { upstream, budget, logger };
     this.#reviewer = new Reviewer(recorder, observe);
   }
 

@@ -12,7 +12,7 @@ type Sample = [labels: Record<string, string | number>, value: number];
  * part in a request. No label holds a caller's text.
  */
 export async function renderMetrics(observed: Observed): Promise<{ type: string; body: string }> {
-  const { stats, traffic, upstream, reloads, certificateExpiry, observe, version } = observed;
+  const { stats, traffic, budget, upstream, reloads, certificateExpiry, observe, version } = observed;
   const registry = new Registry();
 
   /** A name that ends in `_total` is a counter. */
@@ -72,6 +72,9 @@ export async function renderMetrics(observed: Observed): Promise<{ type: string;
   add('connections', 'Open connections from callers.', traffic.connections);
   add('requests_in_flight', 'Requests being answered, watches included.', traffic.inFlight);
   add('tunnels', 'Open exec, attach and port-forward connections.', traffic.tunnels);
+  add('memory_budget_bytes', 'The memory for bodies, answers and caches.', budget.bytes);
+  add('memory_held_bytes', 'The part of it that requests hold now.', budget.held);
+  add('memory_refusals_total', 'Requests that found no room in it, or had to give theirs up.', budget.refusals);
   add('upstream_healthy', 'Whether some API server answers.', Number(upstream.healthy));
   if (upstream.release !== undefined) add('upstream_minor_version', "The API server's release.", upstream.release);
   add('schema_minor_version', 'The newest release whose fields the proxy knows.', NEWEST_RELEASE);

@@ -1,3 +1,4 @@
+import type { Budget } from '../../proxy/budget.ts';
 import type { ReloadState } from '../../reload/reloader.ts';
 import type { ClientStats } from '../../report/client-stats.ts';
 import type { Upstream } from '../../upstream/upstream.ts';
@@ -7,6 +8,7 @@ import type { Traffic } from '../connections.ts';
 export interface Observed {
   readonly stats: ClientStats;
   readonly traffic: Traffic;
+  readonly budget: Pick<Budget, 'bytes' | 'held' | 'refusals'>;
   readonly upstream: Pick<Upstream, 'healthy' | 'notReady' | 'release'>;
   readonly reloads: readonly ReloadState[];
   /** Milliseconds since the epoch. None without TLS. */
