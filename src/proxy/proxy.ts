@@ -83,7 +83,8 @@ export class Router {
     const client = await this.#identify(context, parsed);
     let arrival: Arrival = { context, client, request: parsed };
     const hooks = this.#hooks.filter((hook) => hook.concerns(arrival));
-    if (client.passThrough || (arrival.request === undefined && (observe || hooks.length === 0))) {
+    const isLeftAlone = client.passThrough && !(client.retiredApis && hooks.length > 0);
+    if (isLeftAlone || (arrival.request === undefined && (observe || hooks.length === 0))) {
       recorder.request(client, 'pass', isOld(client, upstream.release ?? 0), parsed);
       return undefined;
     }

@@ -1,4 +1,5 @@
 import type { JsonObject } from '../api/json.ts';
+import type { Release } from '../api/release.ts';
 import type { ResourceRef } from '../api/request.ts';
 
 /**
@@ -8,6 +9,8 @@ import type { ResourceRef } from '../api/request.ts';
 export interface Conversion {
   /** Where the request goes instead. */
   readonly target: ResourceRef;
+  /** The client's release. For an unidentified client, the last one that had the retired version. */
+  readonly release: Release;
   /** More than `apiVersion` differs, so a part of an object, as in server-side apply, cannot be converted. */
   readonly reshapes: boolean;
   /**

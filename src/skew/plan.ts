@@ -40,11 +40,12 @@ export interface Circumstances {
 export function planFor({ request, client, serverRelease, conversion }: Circumstances, shims: readonly Shim[]): Plan {
   const served = conversion?.target ?? request;
   const release = isOld(client, serverRelease) ? client.release : undefined;
-  const knowledge = knowledgeOf(client, release, request, served, serverRelease);
+  const knownRelease = release ?? retiredPutRelease(request, conversion, serverRelease);
+  const knowledge = knowledgeOf(client, knownRelease, request, served, serverRelease);
   const context: ShimContext = { request, client, serverRelease, kind: kindAt(request)?.kind, knowledge };
   const mutators = isWrite(request) ? shims.flatMap((shim) => shim.mutator?.(context) ?? []) : [];
   const views = shims.map((shim) => shim.view?.(context)).filter((view) => view !== undefined);
-  const old = release !== undefined || knowledge !== undefined;
+  const old = release !== undefined || (knowledge !== undefined && conversion === undefined);
 
   let handling: Handling = 'pass';
   if (isWrite(request) && (old || mutators.length > 0 || conversion !== undefined)) handling = 'write';
@@ -59,6 +60,17 @@ export function planFor({ request, client, serverRelease, conversion }: Circumst
  */
 export function isOld({ release }: Client, serverRelease: Release): boolean {
   return release !== undefined && release < serverRelease && release <= NEWEST_RELEASE;
+}
+
+/** A PUT in a retired version fails without the proxy, so it must not lose fields with it, even if its client is not old. */
+function retiredPutRelease(
+  request: RequestInfo,
+  conversion: Conversion | undefined,
+  serverRelease: Release,
+): Release | undefined {
+  if (conversion === undefined || request.verb !== 'update') return undefined;
+  const release = Math.min(conversion.release, serverRelease);
+  return release <= NEWEST_RELEASE ? release : undefined;
 }
 
 export function changesAnswers({ views, conversion }: Pick<Plan, 'views' | 'conversion'>): boolean {

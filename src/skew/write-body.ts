@@ -111,7 +111,8 @@ function decodeWhole(plan: Plan, raw: RawBody): ObjectBody | undefined {
 
   const object = objectIn(raw, encoding, plan.writerRelease);
   if (encoding === 'protobuf' && plan.conversion !== undefined && hasUnnamedFields(object)) throw uncarriable();
-  const untyped = plan.client.untypedPut && encoding !== 'protobuf' && !isTypedJson(plan, raw, object);
+  const mayBeDocument = plan.client.untypedPut || (plan.conversion !== undefined && plan.client.release === undefined);
+  const untyped = mayBeDocument && encoding !== 'protobuf' && !isTypedJson(plan, raw, object);
   const hasOwners = valueAt(object, 'metadata', 'managedFields') !== undefined;
   const owner = untyped ? undefined : templateOwnerOf(plan, object);
   const atRisk = !untyped && (losesFields || (manglesOwners && hasOwners) || owner !== undefined);

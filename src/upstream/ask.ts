@@ -10,17 +10,19 @@ export interface Asker {
   readonly identity: Identity;
   /** The proxy's own, unless it is given. */
   readonly userAgent?: string | undefined;
+  /** A form of JSON. The plain one, unless it is given. */
+  readonly accept?: string;
   readonly signal?: AbortSignal | undefined;
 }
 
 /** Asks the server for JSON: with a GET, or with a POST if there is a body. */
 export function ask(
   upstream: Pick<Upstream, 'send'>,
-  { identity, userAgent = 'kube-skew-proxy', signal }: Asker,
+  { identity, userAgent = 'kube-skew-proxy', accept = JSON_TYPE, signal }: Asker,
   target: string,
   body?: JsonObject,
 ): Promise<UpstreamResponse> {
-  const headers: IncomingHttpHeaders = { accept: JSON_TYPE };
+  const headers: IncomingHttpHeaders = { accept };
   if (userAgent !== '') headers['user-agent'] = userAgent;
   if (body === undefined) return upstream.send({ method: 'GET', target, headers, identity, signal });
   headers['content-type'] = JSON_TYPE;

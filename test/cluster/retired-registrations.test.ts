@@ -5,7 +5,7 @@ import type { AddressInfo } from 'node:net';
 import { json } from 'node:stream/consumers';
 import { createAuthority, issueCertificate } from '../../scripts/cluster/certificates.ts';
 import { userAgentOf } from '../support/agents.ts';
-import { ownCluster, PROTOBUF, succeeded, testNeeding, uniqueName } from '../support/cluster.ts';
+import { PROTOBUF, sharedCluster, succeeded, testNeeding, uniqueName } from '../support/cluster.ts';
 import { startProxy } from '../support/proxy.ts';
 import { PYTHON_CLIENT, runPython } from '../support/python.ts';
 import { DEFINITIONS, isEstablished, WIDGET_NAMES } from '../support/retired-registrations.ts';
@@ -14,9 +14,8 @@ import { eventually, lazily } from '../support/wait.ts';
 
 const test = await testNeeding(PYTHON_CLIENT);
 
-// Its own server, because definitions change discovery for everyone.
 const running = lazily(async () => {
-  const cluster = await ownCluster({ audit: false });
+  const cluster = await sharedCluster();
   return { cluster, proxy: await startProxy(cluster) };
 });
 

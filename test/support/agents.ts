@@ -81,7 +81,12 @@ function withoutListeners(minor: number) {
 export function confine(target: Target, credentials: Credentials = target.adminUser ?? {}) {
   const home = temporaryDirectory();
   const kubeconfig = writeKubeconfig(`${home}/kubeconfig`, target, credentials);
-  return { home, kubeconfig, env: { HOME: home, TMPDIR: home, AWS_EC2_METADATA_DISABLED: 'true' } };
+  // `kubectl diff` runs the system's diff.
+  return {
+    home,
+    kubeconfig,
+    env: { PATH: '/usr/bin:/bin', HOME: home, TMPDIR: home, AWS_EC2_METADATA_DISABLED: 'true' },
+  };
 }
 
 function launcher(program: Program, version: string, target: Target, { credentials, flags = [], name }: AgentOptions) {

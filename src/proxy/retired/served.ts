@@ -20,7 +20,6 @@ export type Lookup = JsonObject | 'absent' | 'refused';
  * controller concludes that its object was deleted.
  */
 export async function lookUp(upstream: Upstream, asker: Asker, target: string): Promise<Lookup> {
-  // Every discovery client reads JSON, whatever else it asks for.
   const { status, body } = await ask(upstream, { ...asker, signal: AbortSignal.timeout(LOOKUP_TIMEOUT_MS) }, target);
   const document = await buffer(body)
     .then(parseJson)

@@ -1,18 +1,30 @@
-import type { JsonObject } from '../../api/json.ts';
+import { type JsonObject, stringAt } from '../../api/json.ts';
 import type { Release } from '../../api/release.ts';
-import { apiVersionOf, type RequestInfo, splitTarget } from '../../api/request.ts';
+import { apiVersionOf, type RequestInfo } from '../../api/request.ts';
 import type { Client } from '../../client/client.ts';
 import { stringifyJson } from '../../codec/json.ts';
-import { entriesFor, kindsUnder, type Offer, parseDiscoveryPath, withOffers } from '../../shims/retired/discovery.ts';
-import { type RetiredKind, retiredResource, wasServedIn } from '../../shims/retired/table.ts';
-import { refusalOf, conversionOf } from '../../shims/retired/convert.ts';
-import type { Conversion } from '../../shims/conversion.ts';
+import { conversionOf, refusalOf } from '../../shims/retired/convert.ts';
+import {
+  type DiscoveryPath,
+  entriesFor,
+  isAggregated,
+  kindsUnder,
+  type Offer,
+  parseDiscoveryPath,
+  withOffers,
+} from '../../shims/retired/discovery.ts';
+import { isServedTo, type RetiredKind, retiredResource, splitApiVersion } from '../../shims/retired/table.ts';
 import { isOld } from '../../skew/plan.ts';
 import type { Identity, Upstream } from '../../upstream/upstream.ts';
 import type { Arrival, Hook, Interception, Reply } from '../context.ts';
+import { emptyReply } from './empty.ts';
+import { extendedOpenApi, isOpenApiPath } from './openapi.ts';
 import { type Lookup, lookUp, ServedResources } from './served.ts';
 
-/** Decides, from the table and from what the server says it serves, which requests of old clients are converted. */
+/** OpenAPI describes every group. */
+const ALL_GROUPS: DiscoveryPath = { group: undefined, version: undefined };
+
+/** Decides, from the table and from what the server says it serves, which requests are converted and what is listed. */
 export class RetiredVersions implements Hook {
   readonly #upstream: Upstream;
   readonly #served: ServedResources;
@@ -22,56 +34,65 @@ export class RetiredVersions implements Hook {
     this.#served = new ServedResources(upstream, now);
   }
 
-  /** A request for a version that the client's release had and some servers do not, or for discovery that lists one. */
-  concerns({ context, client, request }: Arrival): boolean {
-    if (request !== undefined) return retiredKindOf(request, client) !== undefined;
-    const path = context.method === 'GET' ? parseDiscoveryPath(splitTarget(context.target)[0]) : undefined;
-    return path !== undefined && kindsUnder(path, client.release).length > 0;
+  /** A request for a version that the client is served and some servers lack, or for a document that describes one. */
+  concerns(arrival: Arrival): boolean {
+    const { client, request } = arrival;
+    return request === undefined ? describedKinds(arrival).length > 0 : retiredKindOf(request, client) !== undefined;
   }
 
-  async intercept({ context, client, request }: Arrival, serverRelease: Release): Promise<Interception> {
-    if (!isOld(client, serverRelease)) return {};
-    if (request === undefined) return { reply: await this.discover(context.target, client, context.identity) };
-    return { conversion: await this.translate(request, client, context.identity, serverRelease) };
+  async intercept(arrival: Arrival, serverRelease: Release): Promise<Interception> {
+    const { context, client, request } = arrival;
+    if (!client.retiredApis && !isOld(client, serverRelease)) return {};
+    if (request !== undefined) return this.#serve(arrival, request, serverRelease);
+
+    const offers = await this.#offers(describedKinds(arrival), client, context.identity);
+    if (offers.length === 0) return {};
+    const path = parseDiscoveryPath(context.target);
+    return {
+      reply: await (path ? this.#discover(arrival, path, offers) : extendedOpenApi(arrival, offers, serverRelease)),
+    };
   }
 
   /**
    * Nothing if the request should go to the server as it is: the version is still served, its successor is not, or the
    * caller may not ask. Throws a StatusError for what has no faithful translation.
    */
-  async translate(
-    request: RequestInfo,
-    client: Client,
-    identity: Identity,
-    serverRelease: Release,
-  ): Promise<Conversion | undefined> {
+  async #serve({ context, client }: Arrival, request: RequestInfo, serverRelease: Release): Promise<Interception> {
     const retired = retiredKindOf(request, client);
-    if (retired === undefined || client.release === undefined) return undefined;
-    const entries = await this.#standIn(retired, (apiVersion) => this.#served.of(apiVersion, identity));
-    if (entries === undefined) return undefined;
+    if (retired === undefined) return {};
+    const entries = await standIn(retired, (apiVersion) => this.#served.of(apiVersion, context.identity));
+    if (entries === undefined) return {};
     if (retired.successor !== undefined && entries.length > 0) {
-      return conversionOf(retired, retired.successor, request, client.release, serverRelease);
+      const release = client.release ?? retired.last;
+      return { conversion: conversionOf(retired, retired.successor, request, release, serverRelease) };
     }
-    if (retired.refusal !== undefined) throw refusalOf(retired, retired.refusal);
-    return undefined;
+    if (retired.refusal === undefined) return {};
+
+    const reply = emptyEntries(retired, client).length > 0 ? emptyReply(retired, request, context.signal) : undefined;
+    if (reply === undefined) throw refusalOf(retired, retired.refusal);
+    // Nothing else in this request would make the server authenticate the caller.
+    const answer = await lookUp(this.#upstream, { identity: context.identity }, `/apis/${retired.apiVersion}`);
+    return answer === 'refused' ? {} : { reply };
   }
 
-  /** The server's document with the retired versions added. Nothing if there is none to add, or the caller is refused. */
-  async discover(target: string, client: Client, identity: Identity): Promise<Reply | undefined> {
-    const path = parseDiscoveryPath(target);
-    if (path === undefined || client.release === undefined) return undefined;
-    const offers = await this.#offers(kindsUnder(path, client.release), identity);
-    if (offers.length === 0) return undefined;
+  /** The server's document with the retired versions added. Nothing if the caller is refused. */
+  async #discover({ context, client }: Arrival, path: DiscoveryPath, offers: Offer[]): Promise<Reply | undefined> {
+    const asker = {
+      identity: context.identity,
+      userAgent: client.userAgent,
+      accept: jsonFormsIn(context.headers.accept),
+    };
     // Asked afresh, so that the server authenticates this caller and a new CRD shows at once.
-    const document = await lookUp(this.#upstream, { identity, userAgent: client.userAgent }, target);
+    const document = await lookUp(this.#upstream, asker, context.target);
     if (document === 'refused') return undefined;
     const own = document === 'absent' ? undefined : document;
     const missing = offers.filter(({ retired }) => entriesFor(own, retired.resource).length === 0);
-    const body = Buffer.from(`${stringifyJson(withOffers(path, own, missing, client.release))}\n`);
-    return { status: 200, headers: { 'content-type': 'application/json', 'cache-control': 'no-cache, private' }, body };
+    const extended = withOffers(path, own, missing, client.release);
+    const headers = { 'content-type': mediaTypeOf(extended), 'cache-control': 'no-cache, private', vary: 'Accept' };
+    return { status: 200, headers, body: Buffer.from(`${stringifyJson(extended)}\n`) };
   }
 
-  async #offers(kinds: readonly RetiredKind[], identity: Identity): Promise<Offer[]> {
+  async #offers(kinds: readonly RetiredKind[], client: Client, identity: Identity): Promise<Offer[]> {
     const lookups = new Map<string, Promise<Lookup>>();
     const askOnce = (apiVersion: string): Promise<Lookup> => {
       const lookup = lookups.get(apiVersion) ?? this.#served.of(apiVersion, identity);
@@ -79,27 +100,55 @@ export class RetiredVersions implements Hook {
       return lookup;
     };
     const offers = await Promise.all(
-      kinds.map(async (retired) => ({ retired, entries: (await this.#standIn(retired, askOnce)) ?? [] })),
+      kinds.map(async (retired) => {
+        const entries = await standIn(retired, askOnce);
+        return { retired, entries: entries?.length === 0 ? emptyEntries(retired, client) : (entries ?? []) };
+      }),
     );
     return offers.filter(({ entries }) => entries.length > 0);
   }
+}
 
-  /** The server's entries for the successor, perhaps none. Nothing unless the retired kind is known to be gone. */
-  async #standIn(
-    retired: RetiredKind,
-    ask: (apiVersion: string) => Promise<Lookup>,
-  ): Promise<JsonObject[] | undefined> {
-    const entriesIn = async (apiVersion: string): Promise<JsonObject[] | undefined> => {
-      const list = await ask(apiVersion);
-      if (list === 'refused') return undefined;
-      return list === 'absent' ? [] : entriesFor(list, retired.resource);
-    };
-    if ((await entriesIn(retired.apiVersion))?.length !== 0) return undefined;
-    return retired.successor === undefined ? [] : entriesIn(retired.successor);
-  }
+/** The server's entries for the successor, perhaps none. Nothing unless the retired kind is known to be gone. */
+async function standIn(
+  retired: RetiredKind,
+  ask: (apiVersion: string) => Promise<Lookup>,
+): Promise<JsonObject[] | undefined> {
+  const entriesIn = async (apiVersion: string): Promise<JsonObject[] | undefined> => {
+    const list = await ask(apiVersion);
+    if (list === 'refused') return undefined;
+    return list === 'absent' ? [] : entriesFor(list, retired.resource);
+  };
+  if ((await entriesIn(retired.apiVersion))?.length !== 0) return undefined;
+  return retired.successor === undefined ? [] : entriesIn(retired.successor);
+}
+
+/** Only on request: an old operator that finds PodSecurityPolicy in discovery goes on to create one. */
+function emptyEntries({ emptyEntry }: RetiredKind, client: Client): JsonObject[] {
+  return client.retiredApis && emptyEntry !== undefined ? [emptyEntry] : [];
 }
 
 function retiredKindOf(request: RequestInfo, client: Client): RetiredKind | undefined {
   const retired = retiredResource(apiVersionOf(request), request.resource);
-  return retired !== undefined && wasServedIn(retired, client.release) ? retired : undefined;
+  return retired !== undefined && isServedTo(retired, client) ? retired : undefined;
+}
+
+/** The kinds that the client may miss in the discovery or OpenAPI document that it asks for. */
+function describedKinds({ context: { method, target }, client }: Arrival): RetiredKind[] {
+  if (method !== 'GET') return [];
+  const path = isOpenApiPath(target) ? ALL_GROUPS : parseDiscoveryPath(target);
+  return path === undefined ? [] : kindsUnder(path, client);
+}
+
+/** Keeps a request for aggregated discovery. Every discovery client reads JSON, whatever else it asks for. */
+function jsonFormsIn(accept = ''): string {
+  const aggregated = accept.split(',').filter((form) => /^\s*application\/json;.*as=APIGroupDiscoveryList/.test(form));
+  return [...aggregated, 'application/json'].join(',');
+}
+
+/** Clients tell the two forms of discovery apart by this. */
+function mediaTypeOf(document: JsonObject): string {
+  if (!isAggregated(document)) return 'application/json';
+  const { group, version } = splitApiVersion(stringAt(document, 'apiVersion') ?? '');
+  return `application/json;g=${group};v=${version};as=APIGroupDiscoveryList`;
 }

@@ -52,6 +52,7 @@ export function conversionOf(
 
   return {
     target: { ...splitApiVersion(successor), resource, namespace, name, subresource },
+    release,
     reshapes: subresource === 'scale' || retired.reshapes,
     toClient,
     toServer,

@@ -1,8 +1,12 @@
-/** Adds retired versions to the legacy discovery documents, after the server's own groups and versions. */
+/** Adds retired versions to the discovery documents, after the server's own groups and versions. */
 import { isObject, type JsonObject, listAt, stringAt, withValue } from '../../api/json.ts';
 import type { Release } from '../../api/release.ts';
+import type { Client } from '../../client/client.ts';
 import { releasesOf } from '../../schema/catalog.ts';
-import { RETIRED_KINDS, type RetiredKind, splitApiVersion, wasServedIn } from './table.ts';
+import { isExpectedBy, RETIRED_KINDS, type RetiredKind, splitApiVersion } from './table.ts';
+
+/** From this release kubectl explains from OpenAPI v3, which describes only the server's own versions. */
+const FIRST_WITH_OPENAPI_V3: Release = 27;
 
 /** A retired kind that this server can stand in for, with the server's entries for its successor. */
 export interface Offer {
@@ -21,10 +25,10 @@ export function parseDiscoveryPath(target: string): DiscoveryPath | undefined {
   return match === null ? undefined : { group: match[1], version: match[2] };
 }
 
-/** The kinds that a client of this release may miss in the document at `path`, and that have a successor. */
-export function kindsUnder(path: DiscoveryPath, release: Release | undefined): RetiredKind[] {
+/** The kinds that the client may miss in the document at `path`. */
+export function kindsUnder(path: DiscoveryPath, client: Client): RetiredKind[] {
   return RETIRED_KINDS.filter((retired) => {
-    if (retired.successor === undefined || retired.offByDefault || !wasServedIn(retired, release)) return false;
+    if (!isExpectedBy(retired, client) || (retired.successor === undefined && !client.retiredApis)) return false;
     const { group, version } = splitApiVersion(retired.apiVersion);
     return (path.group ?? group) === group && (path.version ?? version) === version;
   });
@@ -37,13 +41,19 @@ export function entriesFor(list: JsonObject | undefined, resource: string): Json
     .filter((entry) => stringAt(entry, 'name')?.split('/')[0] === resource);
 }
 
+/** The form of `/apis` that holds every group's resources. */
+export function isAggregated(document: JsonObject): boolean {
+  return document['kind'] === 'APIGroupDiscoveryList';
+}
+
 /** The server's document at `path`, or none if it has none, with the offers added for a client of `release`. */
 export function withOffers(
   path: DiscoveryPath,
   document: JsonObject | undefined,
   offers: readonly Offer[],
-  release: Release,
+  release: Release = FIRST_WITH_OPENAPI_V3,
 ): JsonObject {
+  if (document !== undefined && isAggregated(document)) return offers.reduce(withAggregatedOffer, document);
   const kinds = offers.map(({ retired }) => retired);
   if (path.group === undefined)
     return extendGroupList({ apiVersion: 'v1', kind: 'APIGroupList', ...document }, kinds, release);
@@ -75,8 +85,11 @@ function extendGroup(group: JsonObject, allKinds: readonly RetiredKind[], releas
   const versions = [...own, ...added];
   const candidates = [group['preferredVersion'], ...versions].filter(isObject);
   const hadEveryKind = (version: JsonObject): boolean =>
+    release >= FIRST_WITH_OPENAPI_V3 ||
     kinds.every(
-      ({ kind }) => (releasesOf(stringAt(version, 'groupVersion') ?? '', kind)?.first ?? Infinity) <= release,
+      ({ kind, refusal }) =>
+        refusal !== undefined ||
+        (releasesOf(stringAt(version, 'groupVersion') ?? '', kind)?.first ?? Infinity) <= release,
     );
   return withValue({ ...group, versions }, ['preferredVersion'], candidates.find(hadEveryKind) ?? candidates[0]);
 }
@@ -94,4 +107,57 @@ function retiredEntries({ retired, entries }: Offer): JsonObject[] {
     // In a category under two groups, an object would be listed twice by `kubectl get all`.
     return movedGroup ? withValue(entry, ['categories'], undefined) : entry;
   });
+}
+
+/** The first version of a group is the preferred one, so that stays the server's. */
+function withAggregatedOffer(list: JsonObject, offer: Offer): JsonObject {
+  const { group, version } = splitApiVersion(offer.retired.apiVersion);
+  const responseKind = (entry: JsonObject): JsonObject => ({
+    group: entry['group'] ?? group,
+    version: entry['version'] ?? version,
+    kind: entry['kind'] ?? '',
+  });
+  const [own = {}, ...subresources] = retiredEntries(offer).toSorted(
+    (a, b) => Number(isSubresource(a)) - Number(isSubresource(b)),
+  );
+  const resource = {
+    resource: offer.retired.resource,
+    responseKind: responseKind(own),
+    scope: own['namespaced'] === true ? 'Namespaced' : 'Cluster',
+    singularResource: own['singularName'] ?? '',
+    verbs: listAt(own, 'verbs'),
+    shortNames: listAt(own, 'shortNames'),
+    categories: listAt(own, 'categories'),
+    subresources: subresources.map((entry) => ({
+      subresource: stringAt(entry, 'name')?.split('/')[1] ?? '',
+      responseKind: responseKind(entry),
+      verbs: listAt(entry, 'verbs'),
+    })),
+  };
+  return withItem(list, 'items', ['metadata', 'name'], group, (item) =>
+    withItem(item, 'versions', ['version'], version, (found) =>
+      withItem({ freshness: 'Current', ...found }, 'resources', ['resource'], resource.resource, (listed) => ({
+        ...resource,
+        ...listed,
+      })),
+    ),
+  );
+}
+
+function isSubresource(entry: JsonObject): boolean {
+  return stringAt(entry, 'name')?.includes('/') ?? false;
+}
+
+/** Edits the item of `holder[list]` that has this name, which is appended if there is none. */
+function withItem(
+  holder: JsonObject,
+  list: string,
+  namePath: string[],
+  name: string,
+  edit: (item: JsonObject) => JsonObject,
+): JsonObject {
+  const items = listAt(holder, list).filter(isObject);
+  const isNamed = (item: JsonObject): boolean => stringAt(item, ...namePath) === name;
+  const all = items.some(isNamed) ? items : [...items, withValue({}, namePath, name)];
+  return { ...holder, [list]: all.map((item) => (isNamed(item) ? edit(item) : item)) };
 }

@@ -2,7 +2,7 @@ import { type Json, type JsonObject, listAt, objectAt, stringAt } from '../../ap
 import { apiVersionOf } from '../../api/request.ts';
 import type { Shim, ShimContext } from '../shim.ts';
 import { editItems, editObject } from './converters/edits.ts';
-import { RETIRED_KINDS, type RetiredKind, wasServedIn } from './table.ts';
+import { isExpectedBy, RETIRED_KINDS, type RetiredKind } from './table.ts';
 
 const OWNERS = ['metadata', 'ownerReferences'];
 const SCALE_TARGETS = ['scaleTargetRef', 'scaleRef'].map((name) => ['spec', name]);
@@ -50,15 +50,11 @@ const GONE = new Map<string, readonly RetiredKind[]>();
  * retired version was switched back on, the successor names the same object.
  */
 function goneKinds({ client, serverRelease }: ShimContext): readonly RetiredKind[] {
-  const key = `${client.release}/${serverRelease}`;
+  const key = `${client.retiredApis || client.release}/${serverRelease}`;
   const gone =
     GONE.get(key) ??
     RETIRED_KINDS.filter(
-      (retired) =>
-        retired.refusal === undefined &&
-        !retired.offByDefault &&
-        wasServedIn(retired, client.release) &&
-        retired.last < serverRelease,
+      (retired) => retired.refusal === undefined && isExpectedBy(retired, client) && retired.last < serverRelease,
     );
   GONE.set(key, gone);
   return gone;

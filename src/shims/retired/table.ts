@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs';
 
-import type { Json } from '../../api/json.ts';
+import type { Json, JsonObject } from '../../api/json.ts';
 import { parseRelease, type Release } from '../../api/release.ts';
+import type { Client } from '../../client/client.ts';
 import type { Converter } from './converters/converter.ts';
 import { converterNamed } from './converters/registry.ts';
 import { type Default, defaulting, zeroFilling } from './defaults.ts';
@@ -20,6 +21,8 @@ export interface RetiredKind {
   readonly successor: string | undefined;
   /** What to do instead, for a kind that has no successor on the server. */
   readonly refusal: string | undefined;
+  /** With `retiredApis`, such a kind is still listed, as this entry of an APIResourceList, and has no objects. */
+  readonly emptyEntry: JsonObject | undefined;
   /** In the order in which a write passes them. None if only `apiVersion` differs. */
   readonly converters: readonly Converter[];
   /** Some field has another place, meaning or default in the successor. */
@@ -39,6 +42,7 @@ interface Row {
   offByDefault?: boolean;
   successor?: string;
   refusal?: string;
+  emptyEntry?: JsonObject;
   converters?: string[];
   defaults?: Default[];
   zeros?: Record<string, Json>;
@@ -57,9 +61,14 @@ export function retiredResource(apiVersion: string, resource: string): RetiredKi
   return BY_PATH.get(`${apiVersion}/${resource}`);
 }
 
-/** Whether a client of this release could count on the kind. An unidentified client could not. */
-export function wasServedIn(retired: RetiredKind, release: Release | undefined): boolean {
-  return release !== undefined && retired.first <= release && release <= retired.last;
+/** Whether the client's release had the kind, or it was given every retired version. */
+export function isServedTo(retired: RetiredKind, { release, retiredApis }: Client): boolean {
+  return retiredApis || (release !== undefined && retired.first <= release && release <= retired.last);
+}
+
+/** Whether the client may count on the kind without asking for it by name: in discovery, or in a reference. */
+export function isExpectedBy(retired: RetiredKind, client: Client): boolean {
+  return client.retiredApis || (!retired.offByDefault && isServedTo(retired, client));
 }
 
 export function splitApiVersion(apiVersion: string): { group: string; version: string } {
@@ -82,6 +91,13 @@ function readRow(row: Row): RetiredKind {
     offByDefault: row.offByDefault ?? false,
     successor,
     refusal,
+    emptyEntry: row.emptyEntry && {
+      name: resource,
+      singularName: kind.toLowerCase(),
+      kind,
+      verbs: ['get', 'list', 'watch'],
+      ...row.emptyEntry,
+    },
     converters: [...reshaping, ...(row.zeros ? [zeroFilling(row.zeros)] : [])],
     reshapes: reshaping.length > 0,
     orphans: row.orphans ?? false,

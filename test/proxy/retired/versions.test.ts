@@ -17,9 +17,12 @@ function setUp() {
     return { status: server.statuses[request.target] ?? 404, headers: {}, body };
   };
   const versions = new RetiredVersions(Object.assign(server, { send }) as any, () => server.now);
-  const translate = () =>
-    versions.translate(parseRequestInfo('GET', `${OLD}/leases`)!, client, identity, server.release);
-  return { server, versions, translate };
+  const intercept = (target: string) => {
+    const context: any = { method: 'GET', target, headers: {}, identity };
+    return versions.intercept({ context, client, request: parseRequestInfo('GET', target) }, server.release);
+  };
+  const translate = async () => (await intercept(`${OLD}/leases`)).conversion;
+  return { server, intercept, translate };
 }
 
 test('the server is asked as the caller, and once', async (t) => {
@@ -66,8 +69,8 @@ test('a failed lookup is a 503, never a 404 and never "gone"', async (t) => {
 });
 
 test('nothing is translated or announced when the successor is switched off', async (t) => {
-  const { server, versions, translate } = setUp();
+  const { server, intercept, translate } = setUp();
   server.statuses[NEW] = 404;
   t.is(await translate(), undefined);
-  t.is(await versions.discover(OLD, client, identity), undefined);
+  t.deepEqual(await intercept(OLD), {});
 });

@@ -6,6 +6,8 @@ import type { Release } from '../../../api/release.ts';
  * newer than this code travel both ways, and it leaves a value of the wrong type for the server to refuse.
  */
 export interface Converter {
+  /** The names of the successor's fields that `toClient` moves elsewhere, at any depth. */
+  readonly hides?: readonly string[];
   toClient?(stored: JsonObject): JsonObject;
   /** Throws a StatusError for what the successor cannot say. */
   toServer(object: JsonObject, write: WriteContext): JsonObject;

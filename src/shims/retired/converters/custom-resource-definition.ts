@@ -19,6 +19,7 @@ const FIRST_WITH_PRUNING: Release = 15;
 
 /** v1 states everything for each version, and nests the conversion webhook. */
 export const definitionLayout: Converter = {
+  hides: ['jsonPath', 'webhook'],
   toClient: (stored) =>
     editObject(stored, ['spec'], (spec) =>
       editObject(withSharedFields(renameColumnPaths(spec, 'jsonPath', 'JSONPath')), ['conversion'], (conversion) => {

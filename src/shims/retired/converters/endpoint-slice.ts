@@ -13,6 +13,7 @@ const FIRST_WITH_NODE_NAME: Release = 20;
  * them from a write without a word, so a write that adds one is refused.
  */
 export const topology: Converter = {
+  hides: ['deprecatedTopology', 'zone'],
   toClient: (stored) => editItems(stored, ['endpoints'], withTopology),
   toServer(object, { stored, release }) {
     const before = new Map(

@@ -4,6 +4,7 @@ import { editItems, editObject, isUnset, moved } from './edits.ts';
 
 /** v1 renamed the default backend, nested a backend's service, and requires `pathType`. */
 export const ingress: Converter = {
+  hides: ['defaultBackend', 'service'],
   toClient: (stored) =>
     editObject(stored, ['spec'], (spec) =>
       editPaths(flattenBackend(moved(spec, ['defaultBackend'], ['backend'])), flattenBackend),

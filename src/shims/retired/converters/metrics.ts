@@ -35,6 +35,7 @@ const STATUS: Layout = {
 
 /** autoscaling/v2 groups a metric's flat fields into `metric`, `target` and `current`, and names the target's type. */
 export const metrics: Converter = {
+  hides: ['current', 'describedObject', 'metric', 'target'],
   toClient: (stored) => editSources(stored, flatten),
   toServer: (object) => editSources(object, nest),
 };
@@ -81,6 +82,7 @@ const CPU_TARGET = ['cpuUtilization', 'targetPercentage'];
 
 /** The first autoscaler, in extensions/v1beta1, nested its CPU target, and its reference named the subresource. */
 export const cpuTarget: Converter = {
+  hides: ['scaleTargetRef', 'targetCPUUtilizationPercentage'],
   toClient: (stored) =>
     editObject(stored, ['spec'], (spec) => {
       const nested = moved(

@@ -9,6 +9,7 @@ const ZERO_IS_MEANT = ['metadata', 'annotations', 'flowcontrol.k8s.io/v1beta3-pr
 
 /** Before v1beta3 the shares had another name. Zero stood for the default, so only a stored zero stays one. */
 export const assuredShares: Converter = {
+  hides: ['nominalConcurrencyShares'],
   toClient: (stored) =>
     editObject(stored, LIMITED, (limited) =>
       moved(limited, ['nominalConcurrencyShares'], ['assuredConcurrencyShares']),

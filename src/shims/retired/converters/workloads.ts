@@ -27,6 +27,7 @@ function hasLabels(object: JsonObject): boolean {
 
 /** A Job's selector was the client's own unless it asked for a generated one. In batch/v1 it is the other way round. */
 export const autoSelector: Converter = {
+  hides: ['manualSelector'],
   toClient: (stored) => inverted(stored, MANUAL_SELECTOR, AUTO_SELECTOR),
   toServer: (object) => inverted(object, AUTO_SELECTOR, MANUAL_SELECTOR),
 };
