@@ -21,14 +21,19 @@ export function inferring(plan: Plan): Plan {
 export function withInference(plan: Plan, body: Buffer): Plan {
   const inferred = plan.infers ? writerReleases(body) : undefined;
   if (inferred === undefined) return plan;
+  if (plan.conversion !== undefined) {
+    // The plan took the writer for the last release that had the retired version. Its body is better evidence.
+    const writerRelease = Math.min(inferred.last, plan.serverRelease);
+    return { ...plan, inferred, knowledge: lossyKnowledge(plan, writerRelease), writerRelease };
+  }
   // A body that fits the schema's newest release may come from any later one.
   const knowledge = inferred.last < NEWEST_RELEASE ? lossyKnowledge(plan, inferred.last) : undefined;
   return { ...plan, inferred, ...(knowledge && { knowledge, writerRelease: inferred.last }) };
 }
 
 /** What a writer of `release` knows of the request's kind, if its PUT could erase anything. */
-function lossyKnowledge({ request, served, serverRelease }: Plan, release: Release): Plan['knowledge'] {
-  const kind = release < serverRelease ? kindAt(request) : undefined;
+function lossyKnowledge({ request, served, serverRelease, conversion }: Plan, release: Release): Plan['knowledge'] {
+  const kind = release < serverRelease || conversion !== undefined ? kindAt(request) : undefined;
   const knowledge = kind && builtInKnowledge(kind, kindAt(served) ?? kind, release, serverRelease);
   return knowledge && canLose(knowledge) ? knowledge : undefined;
 }

@@ -193,9 +193,10 @@ test.serial(
 test.serial('kubectl 1.9 creates and reads kinds whose present versions it never had', async (t) => {
   const { cluster, proxy, admin, namespace, apps } = await setUp();
   const flags = [`--namespace=${namespace}`];
-  // It validates against an OpenAPI path that the server no longer has.
-  const create = ['create', '--validate=false', '-f-'];
-  t.regex((await kubectl('1.9', cluster, { flags }).attempt(create, manifests('web:1', 80))).stderr, /no matches for/);
+  const create = ['create', '-f-'];
+  // Alone, it would already fail to fetch OpenAPI, from a path that the server no longer has.
+  const alone = kubectl('1.9', cluster, { flags });
+  t.regex((await alone.attempt([...create, '--validate=false'], manifests('web:1', 80))).stderr, /no matches for/);
 
   const { run } = kubectl('1.9', proxy, { flags });
   await run(create, manifests('web:1', 80));

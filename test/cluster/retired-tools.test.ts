@@ -1,9 +1,10 @@
 /** Real kubectl and Helm with manifests in retired versions, on a server that has none of them. */
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { gunzipSync, gzipSync } from 'node:zlib';
+import { encodeProtobuf } from '../../src/codec/protobuf/object.ts';
 import { RETIRED_KINDS } from '../../src/shims/retired/table.ts';
 import { helm, kubectl, userAgentOf } from '../support/agents.ts';
-import { ownCluster, succeeded, temporaryDirectory, testNeeding, uniqueName } from '../support/cluster.ts';
+import { ownCluster, PROTOBUF, succeeded, temporaryDirectory, testNeeding, uniqueName } from '../support/cluster.ts';
 import { startProxy } from '../support/proxy.ts';
 import { named, oldSamples, selector, template, TRANSLATED } from '../support/retired-samples.ts';
 import { lazily } from '../support/wait.ts';
@@ -242,6 +243,15 @@ test.serial(
       succeeded(await proxy.admin.put(path, body, { userAgent: 'tool/v0.0.0' }));
       return (await cluster.admin.read(`${pathIn('apps/v1')}/${name}`)).spec.template.spec.hostUsers;
     };
+    const typed = {
+      kind: 'Deployment',
+      apiVersion: 'extensions/v1beta1',
+      metadata: { name },
+      spec: { selector, template },
+    };
+    succeeded(
+      await proxy.admin.put(path, encodeProtobuf(typed, 15), { userAgent: 'tool/v0.0.0', contentType: PROTOBUF }),
+    );
     // Go writes a typed object with its kind first. A document of the user's own means what it leaves out.
     t.is(await hostUsersAfter({ kind: 'Deployment', apiVersion: 'extensions/v1beta1' }), false);
     t.is(await hostUsersAfter({ apiVersion: 'extensions/v1beta1', kind: 'Deployment' }), undefined);
