@@ -163,7 +163,7 @@ test('only the holder of the private kubeconfig acts as the user, whatever the e
   t.is((await caller({ token }).patch(path, { metadata: { labels: { a: 'b' } } })).status, 200);
 
   t.is(await child.stop('SIGTERM'), 143);
-  t.regex(child.stderr(), /^kube-skew-proxy: tool updated objects, but its release is unknown/m);
+  t.regex(child.stderr(), /^kube-skew-proxy: tool: It writes, and its release is not known.*--client-binary/ms);
   t.deepEqual(leftBehind(), []);
 });
 

@@ -2,13 +2,14 @@ import { chmodSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import ava from 'ava';
 import { findBinary } from '../../scripts/cluster/binaries.ts';
+import { createAuthority, issueCertificate } from '../../scripts/cluster/certificates.ts';
 import { freePort } from '../../scripts/cluster/ports.ts';
 import { ImageInspector, type InspectorOptions } from '../../src/program/inspector.ts';
 import { parseReference } from '../../src/program/registry/reference.ts';
 import { referredUrl } from '../../src/program/registry/transport.ts';
 import { temporaryDirectory, testNeeding } from '../support/cluster.ts';
 import { goBinary } from '../support/go-binary.ts';
-import { ociBlobs, tar } from '../support/images.ts';
+import { type Blob, ociBlobs, tar } from '../support/images.ts';
 import { runProgram } from '../support/proxy.ts';
 import { dockerConfig, LOGIN, serveOnLoopback, startRegistry, withRegistry } from '../support/registry.ts';
 import { save } from '../support/saved-files.ts';
@@ -23,6 +24,10 @@ const operator = (release: number) => ({
   layers: [{ manager: goBinary([`dep k8s.io/api v0.${release}.0`]) }],
   entrypoint: ['/manager'],
 });
+
+/** What a mock registry answers: the blob that the URL names, or else the manifest. */
+const blobAt = (blobs: Blob[], url = '') =>
+  (blobs.find(({ descriptor }) => url.endsWith(descriptor.digest)) ?? blobs.at(-1)!).content;
 
 /** The release, or the failure. */
 async function pulled(reference: string, options: InspectorOptions = {}) {
@@ -136,19 +141,27 @@ test('a digest is pulled once, and from then on comes from the cache', async (t)
   t.is(await pulled(first.reference, { cacheDirectory }), 24);
 });
 
+ava('a registry with TLS is read only if its authority is trusted', async (t) => {
+  const blobs = await ociBlobs(operator(27));
+  const authority = await createAuthority('authority');
+  const certificate = await issueCertificate(authority, { name: 'registry', hosts: ['127.0.0.1'] });
+  const host = await serveOnLoopback(({ url }, response) => response.end(blobAt(blobs, url)), certificate);
+  t.regex(String(await pulled(`${host}/app`)), /^cannot reach .*certificate.*NODE_EXTRA_CA_CERTS/);
+  const env = { ...dockerConfig(), NODE_EXTRA_CA_CERTS: save({ 'ca.crt': authority.cert }) };
+  t.regex((await runProgram(['inspect', `--image=${host}/app`], { env })).stdout, /^\S+: Kubernetes 1\.27\n/);
+});
+
 ava('the password does not follow a redirect to the storage of blobs', async (t) => {
   const blobs = await ociBlobs(operator(25));
-  const contentAt = (url = '') =>
-    (blobs.find(({ descriptor }) => url.endsWith(descriptor.digest)) ?? blobs.at(-1)!).content;
   const seen: unknown[] = [];
   const storage = await serveOnLoopback(({ url, headers }, response) => {
     seen.push(headers.authorization);
-    response.end(contentAt(url));
+    response.end(blobAt(blobs, url));
   });
   const host = await serveOnLoopback(({ url, headers }, response) => {
     if (!headers.authorization) response.writeHead(401, { 'www-authenticate': 'Basic realm="test"' }).end();
     else if (url?.includes('/blobs/')) response.writeHead(307, { location: `http://${storage}${url}` }).end();
-    else response.end(contentAt(url));
+    else response.end(blobAt(blobs, url));
   });
   t.is(await pulled(`${host}/app:1`, { env: dockerConfig({ auths: { [host]: LOGIN } }) }), 25);
   t.deepEqual(seen, [undefined, undefined]);
@@ -157,7 +170,7 @@ ava('the password does not follow a redirect to the storage of blobs', async (t)
 ava('a registry that stalls, loops, breaks off or talks nonsense is a failure, not a crash', async (t) => {
   const blobs = await ociBlobs(operator(26));
   const host = await serveOnLoopback(({ url = '' }, response) => {
-    const { content } = blobs.find(({ descriptor }) => url.endsWith(descriptor.digest)) ?? blobs.at(-1)!;
+    const content = blobAt(blobs, url);
     if (url.includes('/loop/')) response.writeHead(302, { location: url }).end();
     else if (url.includes('/page/')) response.end('<html>');
     else if (url.includes('/cut/') && content !== blobs[0]!.content) response.end(content);

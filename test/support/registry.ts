@@ -3,6 +3,7 @@ import { spawnSync } from 'node:child_process';
 import { sign, X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer, type RequestListener } from 'node:http';
+import { createServer as createTlsServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { dirname, join } from 'node:path';
 import type { TestFn } from 'ava';
@@ -27,8 +28,8 @@ export function withRegistry(test: TestFn): TestFn {
 }
 
 /** A server of the test's own on loopback. Gives its `HOST:PORT`. */
-export async function serveOnLoopback(listener: RequestListener) {
-  const server = createServer(listener).listen(0, '127.0.0.1');
+export async function serveOnLoopback(listener: RequestListener, tls?: KeyPair) {
+  const server = (tls ? createTlsServer(tls, listener) : createServer(listener)).listen(0, '127.0.0.1');
   await once(server, 'listening');
   stopAtEnd({ stop: () => server.close().closeAllConnections() });
   return `127.0.0.1:${(server.address() as AddressInfo).port}`;

@@ -4,7 +4,6 @@
  * kubeconfig in a private folder.
  */
 import { mkdtempSync, rmSync } from 'node:fs';
-import type { IncomingMessage } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 
@@ -26,8 +25,6 @@ import { prepareProcess, startProxy, type RunningProxy } from '../start.ts';
 import { exitCodeFor, findCommand, NotRunError, runCommand, SIGNALS } from './command.ts';
 import { DiscoveryCache } from './discovery-cache.ts';
 import { summaryOf } from './summary.ts';
-
-const MOST_USER_AGENTS = 512;
 
 /** Gives the command's exit code. The caller must then end the process, which removes the temporary files. */
 export async function run(line: CommandLine<ServeFlag>): Promise<number> {
@@ -53,17 +50,9 @@ async function runBehindProxy(argv: readonly string[], options: Options, keepsSt
   process.on('exit', () => rmSync(directory, { recursive: true, force: true }));
 
   const logger = await prepareProcess(options);
-  const [secret, stopping, cache, updaters] = [
-    newSecret(),
-    new AbortController(),
-    new DiscoveryCache(),
-    new Set<string>(),
-  ];
-  const onRequest = (request: IncomingMessage): void => {
-    cache.note(request);
-    const updates = request.method === 'PUT' || request.method === 'PATCH';
-    if (updates && updaters.size < MOST_USER_AGENTS) updaters.add(request.headers['user-agent'] ?? '');
-  };
+  const secret = newSecret();
+  const stopping = new AbortController();
+  const cache = new DiscoveryCache();
   const proxy = await startProxy(
     { ...options, identity: 'own', stateDir: keepsState ? options.stateDir : join(directory, 'state') },
     {
@@ -72,7 +61,7 @@ async function runBehindProxy(argv: readonly string[], options: Options, keepsSt
       assumed: await assumeCommand(file, options, logger),
       stopping: stopping.signal,
       secret,
-      onRequest,
+      onRequest: (request) => cache.note(request),
     },
   );
   process.on('exit', () => cache.remove(homeIn(environment), urlOf(proxy.address)));
@@ -82,7 +71,7 @@ async function runBehindProxy(argv: readonly string[], options: Options, keepsSt
   const code = await finished;
   stopping.abort();
   await proxy.close();
-  await say(summaryOf(proxy.stats.report(), updaters));
+  await say(summaryOf(proxy.stats.report()));
   return code;
 }
 

@@ -1,38 +1,47 @@
-import type { ClientReport, ClientsReport, FieldReport } from '../../report/clients-report.ts';
+import type { ClientReport, ClientsReport, FieldReport, Verdict } from '../../report/clients-report.ts';
 import { counted } from '../commands/print-report.ts';
 
-/**
- * What `run` says on exit: nothing if the command went through the proxy and no field was at stake. `updaters` are the
- * User-Agents that sent a PUT or a PATCH.
- */
-export function summaryOf({ observe, clients }: ClientsReport, updaters: ReadonlySet<string>): string[] {
+const PREFIX = 'kube-skew-proxy:';
+
+/** The verdicts that ask something of the user. */
+const UNSETTLED: readonly Verdict[] = [
+  'upgrade-proxy',
+  'wrong-rule',
+  'needs-rule',
+  'needs-crds',
+  'needs-attention',
+  'unknown',
+];
+
+/** What `run` says on exit: nothing if the command went through the proxy and no field was at stake. */
+export function summaryOf({ observe, clients }: ClientsReport): string[] {
   if (clients.length === 0) {
     return [
-      'kube-skew-proxy: the command sent no request through the proxy. If it called the cluster, it ignored KUBECONFIG.',
+      `${PREFIX} the command sent no request through the proxy. If it called the cluster, it ignored KUBECONFIG.`,
     ];
   }
   return clients.flatMap((client) => [
-    ...listed(client, client.fields, observe ? 'did not protect (--observe)' : 'kept'),
-    ...listed(client, client.guessed, 'kept, on a guessed list item,'),
+    ...listed(client, client.fields, observe ? 'did not protect' : 'kept', observe ? ', because of --observe' : ''),
+    ...listed(client, client.guessed, 'kept', ', on list items that were matched by a guess'),
     ...listed(client, client.dropped, 'dropped'),
-    ...client.unchecked.map(
-      ({ resource, count }) =>
-        `kube-skew-proxy: could not check ${counted(count, 'write')} to ${resource} by ${nameOf(client)}.`,
-    ),
     ...(client.unlistedFields > 0 ? [`  and ${client.unlistedFields} more`] : []),
-    ...(client.rule === null && updaters.has(client.userAgent)
-      ? [
-          `kube-skew-proxy: ${nameOf(client)} updated objects, but its release is unknown, so it may have erased fields. Give --client-binary or --assume-client-version.`,
-        ]
-      : []),
+    ...(UNSETTLED.includes(client.verdict) ? adviceFor(client) : []),
   ]);
 }
 
-function listed(client: ClientReport, fields: readonly FieldReport[], fate: string): string[] {
+function listed(client: ClientReport, fields: readonly FieldReport[], fate: string, remark = ''): string[] {
   if (fields.length === 0) return [];
   return [
-    `kube-skew-proxy: ${fate} ${counted(fields.length, 'field')} that ${nameOf(client)} does not know:`,
+    `${PREFIX} ${fate} ${counted(fields.length, 'field')} that ${nameOf(client)} does not know${remark}:`,
     ...fields.map(({ resource, path, count }) => `  ${resource} ${path} (${counted(count, 'write')})`),
+  ];
+}
+
+function adviceFor(client: ClientReport): string[] {
+  return [
+    `${PREFIX} ${nameOf(client)}: ${client.advice}`,
+    ...(client.suggestedRule === null ? [] : [`  ${client.suggestedRule}`]),
+    ...(client.release === null ? ['  Or name its program, with --client-binary.'] : []),
   ];
 }
 
