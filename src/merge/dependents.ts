@@ -47,24 +47,21 @@ export function displacedShells(edit: StructEdit): string[] {
 
 /** The client chose another member of the one-of that `key` is in. */
 function isDisplaced(edit: StructEdit, key: string, value: Json): boolean {
-  const { stored, sent, knowledge } = edit;
+  const { stored, knowledge } = edit;
   const rivals = entryOf(TABLES.exclusive, typeName(knowledge.known));
   if (rivals?.includes(key) && rivals.some((rival) => isChosen(edit, rival))) return true;
 
+  const field = servedField(knowledge, key);
+  if (field === undefined ? !isObject(value) : field.oneOf === undefined) return false;
   const oneOfAt = (name: string): string | undefined =>
     servedField(knowledge, name)?.oneOf ?? memberOf(knowledge, name)?.known.oneOf;
-  const isChosenIn = (oneOf: string): boolean =>
-    fieldNames(knowledge).some((name) => oneOfAt(name) === oneOf && isChosen(edit, name));
-  const field = servedField(knowledge, key);
-  if (field !== undefined) return field.oneOf !== undefined && isChosenIn(field.oneOf);
-
+  const types = [knowledge.known, knowledge.served];
+  const members = types.flatMap((type) => (type.is === 'struct' ? [...type.fields.keys()] : [])).filter(oneOfAt);
+  const chosen = members.filter((name) => isChosen(edit, name)).map(oneOfAt);
+  if (field !== undefined) return chosen.includes(field.oneOf);
   // A struct that is newer than the schema is the member of a one-of that would otherwise have had none.
-  if (!isObject(value)) return false;
-  return fieldNames(knowledge).some((name) => {
-    const oneOf = own(sent, name) === undefined ? undefined : oneOfAt(name);
-    if (oneOf === undefined || !isChosen(edit, name)) return false;
-    return !fieldNames(knowledge).some((other) => oneOfAt(other) === oneOf && isSet(stored, other, knowledge));
-  });
+  const filled = members.filter((name) => isSet(stored, name, knowledge)).map(oneOfAt);
+  return chosen.some((oneOf) => !filled.includes(oneOf));
 }
 
 /** The discriminator that named `key`, if the client changed it. */
@@ -103,8 +100,4 @@ function isChosen({ stored, sent, knowledge }: StructEdit, key: string): boolean
 function isSet(struct: JsonObject, key: string, knowledge: Knowledge): boolean {
   const value = own(struct, key);
   return value !== undefined && !isBlank(value, memberOf(knowledge, key)?.known ?? servedField(knowledge, key));
-}
-
-function fieldNames({ known, served }: Knowledge): string[] {
-  return [known, served].flatMap((type) => (type.is === 'struct' ? [...type.fields.keys()] : []));
 }

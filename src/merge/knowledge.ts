@@ -1,5 +1,5 @@
 import type { Release } from '../api/release.ts';
-import { kindType, metadataType, NEWEST_RELEASE } from '../schema/catalog.ts';
+import { type KindName, kindType, metadataType, NEWEST_RELEASE } from '../schema/catalog.ts';
 import type { Field, StructType, Type } from '../schema/types.ts';
 import { typeName } from './tables.ts';
 
@@ -23,11 +23,6 @@ export interface Member {
   readonly knowledge: Knowledge;
 }
 
-interface Kind {
-  readonly apiVersion: string;
-  readonly kind: string;
-}
-
 const ANY: Type = { is: 'scalar', name: 'any' };
 const STRING: Type = { is: 'scalar', name: 'string' };
 /** Stands for a custom resource with no CRD to go by: all but its metadata counts as known. */
@@ -41,8 +36,8 @@ const losses = new WeakMap<Knowledge, boolean>();
 
 /** `client` and `served` differ when a retired version is translated. Nothing if either is not a built-in kind. */
 export function builtInKnowledge(
-  client: Kind,
-  served: Kind,
+  client: KindName,
+  served: KindName,
   release: Release,
   serverRelease: Release,
 ): Knowledge | undefined {

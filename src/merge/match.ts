@@ -2,7 +2,7 @@
  * Which stored item was each item of a list before the client edited it? A client never says, so each sent item gets one
  * of three answers:
  *
- *  - Sure: a patch edited it in place, or it has the same key or name, or the same known fields.
+ *  - Sure: a patch edited it in place, or it has the same key, name or subject, or the same known fields.
  *  - Guessed: it is more like one stored item than like any other.
  *  - No match: it is new, or it changed beyond recognition.
  *
@@ -11,7 +11,7 @@
 
 import type { Json } from '../api/json.ts';
 import { groupBy } from './group-by.ts';
-import { identityOf, Item } from './item.ts';
+import { identityOf, type Item, keyOf, knownText, nameOf, unknownText, type Verdict } from './item.ts';
 import type { Knowledge } from './knowledge.ts';
 import type { Provenance } from './provenance.ts';
 import { similarPairs } from './similarity.ts';
@@ -25,12 +25,12 @@ export interface Sides {
 /** Gives every item of both versions, with its `partner` if it has one. Takes linear time. */
 export function matchItems(stored: Json[], sent: Json[], list: Knowledge, patch?: Provenance): Sides {
   const identity = identityOf(list);
-  const itemsOf = (values: Json[]): Item[] => values.map((value, index) => new Item(value, index, identity));
+  const itemsOf = (values: Json[]): Item[] => values.map((value, index) => ({ ...identity, value, index }));
   const all = { stored: itemsOf(stored), sent: itemsOf(sent) };
 
   if (patch !== undefined) matchByPatch(all, patch);
   matchByKeyOrName(undecided(all));
-  for (const equals of sidesBy(undecided(all), (item) => item.fingerprint)) matchEquals(equals);
+  for (const equals of sidesBy(undecided(all), knownText)) matchEquals(equals);
   const rest = undecided(all);
   for (const [before, after] of similarPairs(rest.stored, rest.sent)) pair(before, after, 'similar');
   return all;
@@ -53,8 +53,8 @@ function matchByPatch({ stored, sent }: Sides, patch: Provenance): void {
  * port `admin`, the key points at one item and the name at another, and neither is proof.
  */
 function matchByKeyOrName(items: Sides): void {
-  const byKey = uniquePartners(items, (item) => item.key);
-  const byName = uniquePartners(items, (item) => item.name);
+  const byKey = uniquePartners(items, keyOf);
+  const byName = uniquePartners(items, nameOf);
   const partnerOf = (item: Item): Item | undefined => {
     const [sameKey, sameName] = [byKey.get(item), byName.get(item)];
     return sameKey && sameName && sameKey !== sameName ? undefined : (sameKey ?? sameName);
@@ -69,23 +69,22 @@ function matchByKeyOrName(items: Sides): void {
 function matchEquals(equals: Sides): void {
   if (equals.stored.length === 1 && equals.sent.length === 1) return pairInOrder(equals, 'sure');
   // A client that sends the unknown fields after all has said which twin is which.
-  for (const same of sidesBy(equals, (item) => item.hidden || undefined)) pairInOrder(same, 'sure');
+  for (const same of sidesBy(equals, unknownText)) pairInOrder(same, 'sure');
 
   const twins = undecided(equals);
   const { stored, sent } = twins;
-  const isInterchangeable = (item: Item): boolean => item.hidden === stored[0]?.hidden;
   // A twin was added. Taking the last one for the new one is a guess.
   if (sent.length > stored.length) pairInOrder(twins, 'twin');
-  else if (sent.length === stored.length || stored.every(isInterchangeable)) pairInOrder(twins, 'sure');
+  else if (sent.length === stored.length || new Set(stored.map(unknownText)).size === 1) pairInOrder(twins, 'sure');
   // A twin was deleted, it matters which, and nothing tells.
   else if (sent.length > 0) for (const item of [...stored, ...sent]) item.verdict = 'twin';
 }
 
-function pairInOrder({ stored, sent }: Sides, verdict: Item['verdict']): void {
+function pairInOrder({ stored, sent }: Sides, verdict: Verdict): void {
   for (const [index, item] of stored.slice(0, sent.length).entries()) pair(item, sent[index] as Item, verdict);
 }
 
-function pair(stored: Item, sent: Item, verdict: Item['verdict']): void {
+function pair(stored: Item, sent: Item, verdict: Verdict): void {
   stored.partner = sent;
   sent.partner = stored;
   stored.verdict = sent.verdict = verdict;

@@ -1,4 +1,4 @@
-import { isObject, type Json, listAt, own, put, valueAt } from '../api/json.ts';
+import { isObject, type Json, listAt, valueAt } from '../api/json.ts';
 import { groupBy } from './group-by.ts';
 
 /** Field names, map keys and list indexes, from the root of an object. */
@@ -44,26 +44,13 @@ export function valueAtPath(value: Json | undefined, path: Path): Json | undefin
 
 /** `value` without the fields at `paths`. A path that leads nowhere is ignored. */
 export function withoutPaths<Value extends Json>(value: Value, paths: readonly Path[]): Value {
-  return without(value, paths, 0) as Value;
-}
-
-function without(value: Json, paths: readonly Path[], depth: number): Json {
-  const byStep = groupBy(paths, (path) => [path[depth]]);
-  if (Array.isArray(value)) {
-    return value.map((item, index) => {
-      const below = byStep.get(index);
-      return below === undefined ? item : without(item, below, depth + 1);
-    });
-  }
+  if (paths.length === 0) return value;
+  const byStep = groupBy(paths, ([step]) => [step]);
+  const below = (step: string | number): Path[] => (byStep.get(step) ?? []).map((path) => path.slice(1));
+  if (Array.isArray(value)) return value.map((item, index) => withoutPaths(item, below(index))) as Value;
   if (!isObject(value)) return value;
-  const copy = { ...value };
-  for (const [key, below] of byStep) {
-    const child = typeof key === 'string' ? own(value, key) : undefined;
-    if (typeof key !== 'string' || child === undefined) continue;
-    if (below.some((path) => path.length === depth + 1)) delete copy[key];
-    else put(copy, key, without(child, below, depth + 1));
-  }
-  return copy;
+  const kept = Object.entries(value).filter(([key]) => below(key).every((path) => path.length > 0));
+  return Object.fromEntries(kept.map(([key, child]) => [key, withoutPaths(child, below(key))])) as Value;
 }
 
 function join(path: Path, formatIndex: (index: number) => string): string {

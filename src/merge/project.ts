@@ -1,5 +1,5 @@
 import { isObject, isZero, type Json, type JsonObject, put, RawNumber } from '../api/json.ts';
-import type { Field, Type } from '../schema/types.ts';
+import type { Field, ScalarName, Type } from '../schema/types.ts';
 import {
   elementOf,
   hasItemsWithFields,
@@ -11,6 +11,9 @@ import {
 } from './knowledge.ts';
 import { type Path, pathOf, ROOT, type Trail } from './path.ts';
 import { entryOf, TABLES } from './tables.ts';
+
+const FREE_FORM = new Set<ScalarName>(['any', 'RawExtension', 'Fields', 'FieldsV1']);
+const NUMBERS = new Set<ScalarName>(['int32', 'int64', 'double']);
 
 type OnHidden = (trail: Trail, value: Json) => void;
 
@@ -49,24 +52,10 @@ export function fits(value: Json, type: Type): boolean {
     return type.or === 'bool' ? typeof value === 'boolean' : Array.isArray(value);
   }
   if (type.is !== 'scalar') return isObject(value);
-  switch (type.name) {
-    case 'any':
-    case 'RawExtension':
-    case 'Fields':
-    case 'FieldsV1':
-      return true;
-    case 'bool':
-      return typeof value === 'boolean';
-    case 'int32':
-    case 'int64':
-    case 'double':
-      return typeof value === 'number' || value instanceof RawNumber;
-    case 'Quantity':
-    case 'IntOrString':
-      return typeof value === 'string' || typeof value === 'number' || value instanceof RawNumber;
-    default:
-      return typeof value === 'string';
-  }
+  if (FREE_FORM.has(type.name)) return true;
+  const given = value instanceof RawNumber ? 'number' : typeof value;
+  if (type.name === 'Quantity' || type.name === 'IntOrString') return given === 'string' || given === 'number';
+  return given === (NUMBERS.has(type.name) ? 'number' : type.name === 'bool' ? 'boolean' : 'string');
 }
 
 /** Whether the server would miss the field `key` of a struct. Go writes out many an empty value that means nothing. */

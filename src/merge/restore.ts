@@ -36,8 +36,6 @@ import { fits, holdsSomething, isBlank, isServerDefault, project, valuesAtStake 
 import type { Provenance } from './provenance.ts';
 import { findingForGuess, findingsForLeftovers, GONE_IN_GUESS, type Guess } from './stakes.ts';
 
-export { withoutClientDefaults } from './client-defaults.ts';
-
 export interface Restored<Value extends Json = JsonObject> {
   readonly intended: Value;
   /** With a `doubt` among them, `intended` must not be stored. */
@@ -193,7 +191,7 @@ function restoreList(stored: Json[], sent: Json[], list: Knowledge, at: Place): 
   const element = elementOf(list);
   const mayLose = stored.length > 0 && (canLose(list) || appliesDefaults(list) || project(stored, list) !== stored);
   const items = mayLose ? matchItems(stored, sent, list, walk.provenance) : { stored: [], sent: [] };
-  for (const each of findingsForLeftovers(items, list, asStored(at), at.guess !== undefined)) walk.findings.push(each);
+  for (const each of findingsForLeftovers(items, asStored(at), at.guess !== undefined)) walk.findings.push(each);
   return sent.map((value, step) => {
     const item = items.sent[step];
     const guess = at.guess ?? (item?.partner && item.verdict !== 'sure' ? { item, list: at } : undefined);

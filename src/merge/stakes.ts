@@ -3,8 +3,7 @@
 import { equal, isObject, isZero, type Json } from '../api/json.ts';
 import { fateOf } from './dependents.ts';
 import type { Finding } from './findings.ts';
-import { identityOf, type Item } from './item.ts';
-import type { Knowledge } from './knowledge.ts';
+import { fieldsOf, type Item } from './item.ts';
 import type { Sides } from './match.ts';
 import { fieldPath, type Path, pathOf, type Trail } from './path.ts';
 import { valuesAtStake } from './project.ts';
@@ -39,22 +38,19 @@ function grantsAccess(path: string, value: Json): boolean {
  * The findings for the stored items that no sent item matched. If every sent item is sure, and the list is not itself
  * below a guess, they were deleted. Otherwise any of them may have been edited, and its unknown fields are lost.
  */
-export function findingsForLeftovers(items: Sides, list: Knowledge, at: Trail, isBelowGuess: boolean): Finding[] {
+export function findingsForLeftovers(items: Sides, at: Trail, isBelowGuess: boolean): Finding[] {
   const unsure = items.sent.filter((item) => item.verdict !== 'sure');
   const leftovers = items.stored.filter((item) => item.partner === undefined);
-  if (leftovers.length === 0 || (unsure.length === 0 && !isBelowGuess)) return [];
+  if (leftovers[0] === undefined || (unsure.length === 0 && !isBelowGuess)) return [];
 
-  const { knowledge, keys, rebuilt } = identityOf(list);
-  const fieldsIn = (item: Item): { item: Item; path: Path; value: Json }[] =>
-    valuesAtStake(item.value, knowledge, { parent: at, step: item.index }).map(([path, value]) => ({
-      item,
-      path,
-      value,
-    }));
+  const { knowledge, keys, rebuilt } = leftovers[0];
+  const valuesIn = (item: Item): [Path, Json][] =>
+    valuesAtStake(item.value, knowledge, { parent: at, step: item.index });
   // A field that each of the unsure items brings by itself is not lost, whichever of them was edited.
-  const brought = unsure.map((item) => new Set(fieldsIn(item).map(({ path }) => fieldPath(path))));
+  const brought = unsure.map((item) => new Set(valuesIn(item).map(([path]) => fieldPath(path))));
   const inAll = new Set([...(brought[0] ?? [])].filter((field) => brought.every((fields) => fields.has(field))));
-  const lost = leftovers.flatMap(fieldsIn).filter(({ path }) => !inAll.has(fieldPath(path)));
+  const atStake = leftovers.flatMap((item) => valuesIn(item).map(([path, value]) => ({ item, path, value })));
+  const lost = atStake.filter(({ path }) => !inAll.has(fieldPath(path)));
 
   // Where items have keys, another key makes another item. Elsewhere nothing says whether an added item is new.
   const [added, alsoAdded] = keys.length > 0 || rebuilt ? [] : unsure.filter((item) => item.partner === undefined);
@@ -62,7 +58,7 @@ export function findingsForLeftovers(items: Sides, list: Knowledge, at: Trail, i
     if (added === undefined || item.verdict === 'removed') return false;
     if (alsoAdded !== undefined || path.length > pathOf(at).length + 2) return true;
     // It makes no difference if the field would not outlive an edit either, as when another member of a one-of is set.
-    const edit = { stored: item.fields, sent: added.fields, knowledge };
+    const edit = { stored: fieldsOf(item), sent: fieldsOf(added), knowledge };
     return fateOf(edit, String(path.at(-1)), value).value !== undefined;
   });
   if (inDoubt.length === 0) {

@@ -1,11 +1,11 @@
 /** (plan, body, stored object, time) → the object that the client intended, and the findings on the way there. */
 
 import { type JsonObject, stringAt, valueAt, withValue } from '../api/json.ts';
-import { appliesDefaults } from '../merge/client-defaults.ts';
+import { appliesDefaults, withoutClientDefaults } from '../merge/client-defaults.ts';
 import type { Finding } from '../merge/findings.ts';
 import { applyPatch, type Patch } from '../merge/patch.ts';
 import { Provenance } from '../merge/provenance.ts';
-import { restore, type RestoreOptions, withoutClientDefaults } from '../merge/restore.ts';
+import { restore, type RestoreOptions } from '../merge/restore.ts';
 import { patchTypeOf, type Plan } from './plan.ts';
 import { restoreFromTemplate } from './templates/restore.ts';
 import type { ObjectBody, WriteBody } from './write-body.ts';

@@ -2,11 +2,12 @@ import test from 'ava';
 
 import { equal } from '../../src/api/json.ts';
 import { parseJson, stringifyJson } from '../../src/codec/json.ts';
+import { withoutClientDefaults } from '../../src/merge/client-defaults.ts';
 import { pathsOf } from '../../src/merge/findings.ts';
 import { builtInKnowledge, canLose, customKnowledge, knowledgeAt } from '../../src/merge/knowledge.ts';
 import { fieldPath, formatPath, withoutPaths } from '../../src/merge/path.ts';
 import { project, unknownPaths } from '../../src/merge/project.ts';
-import { restore, withoutClientDefaults } from '../../src/merge/restore.ts';
+import { restore } from '../../src/merge/restore.ts';
 import { entryOf, TABLES, typeName } from '../../src/merge/tables.ts';
 import { allKinds, kindType, NEWEST_RELEASE, releasesOf } from '../../src/schema/catalog.ts';
 import { deepFreeze, knows, knowsRoute } from './cases.ts';
@@ -288,6 +289,13 @@ const cases: Record<string, any> = {
     sent: [{ port: 2 }],
     intended: [{ port: 2, appProtocol: 'x' }],
     guessed: ['[0].appProtocol'],
+  },
+  'principle 5: the name in a mount is that of its volume, so a moved mount is a guess': {
+    client: knows(13, 'v1 Pod spec.containers.0.volumeMounts'),
+    stored: [{ name: 'v', mountPath: '/a', subPathExpr: 'a' }],
+    sent: [{ name: 'v', mountPath: '/b' }],
+    intended: [{ name: 'v', mountPath: '/b', subPathExpr: 'a' }],
+    guessed: ['[0].subPathExpr'],
   },
   'principle 5: a tie is no match': {
     client: knows(13, 'v1 Pod spec.containers.0.volumeMounts'),
