@@ -1,4 +1,4 @@
-import { type Json, type JsonObject, objectAt, own, withValue } from '../../api/json.ts';
+import { isZero, type Json, type JsonObject, objectAt, own, withValue } from '../../api/json.ts';
 import { parseJson } from '../../codec/json.ts';
 
 /** The JSON inside an annotation. Nothing if it holds something else, as it may. */
@@ -20,5 +20,5 @@ export function withAnnotation(
   const before = objectAt(object, ...path) ?? {};
   if (own(before, key) === value) return object;
   const after = withValue(before, [key], value);
-  return withValue(object, path, Object.keys(after).length === 0 ? undefined : after);
+  return withValue(object, path, isZero(after) ? undefined : after);
 }

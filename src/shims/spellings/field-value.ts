@@ -1,4 +1,4 @@
-import { equal, isObject, type Json, type JsonObject, put } from '../../api/json.ts';
+import { equal, isObject, isZero, type Json, type JsonObject, put } from '../../api/json.ts';
 import type { Release } from '../../api/release.ts';
 import { StatusError } from '../../api/status.ts';
 import { builtInKnowledge, type Knowledge, knowledgeAt } from '../../merge/knowledge.ts';
@@ -47,14 +47,9 @@ export function parseFieldValue(annotation: Json, type: Type, path: string): Jso
   });
 }
 
-export function isEmpty(value: Json | undefined): boolean {
-  if (value === undefined || value === null) return true;
-  return Array.isArray(value) ? value.length === 0 : isObject(value) && Object.keys(value).length === 0;
-}
-
 /** Whether the server would store the same for both. Libraries differ in the zero values and time zones they write. */
 export function sameValue(a: Json | undefined, b: Json | undefined, type: Type): boolean {
-  return isEmpty(a) && isEmpty(b) ? true : equal(canonical(a ?? null, type), canonical(b ?? null, type));
+  return isZero(a) && isZero(b) ? true : equal(canonical(a ?? null, type), canonical(b ?? null, type));
 }
 
 function canonical(value: Json, type: Type): Json {
@@ -67,8 +62,7 @@ function canonical(value: Json, type: Type): Json {
   for (const [name, raw] of Object.entries(value)) {
     const field = type.fields.get(name);
     const child = field === undefined ? raw : canonical(raw, field.type);
-    const isZero = child === '' || child === 0 || child === false || isEmpty(child);
-    if (child !== null && !(isZero && field?.pointer === false)) put(result, name, child);
+    if (child !== null && !(isZero(child) && field?.pointer === false)) put(result, name, child);
   }
   return result;
 }

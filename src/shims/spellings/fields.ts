@@ -1,7 +1,7 @@
-import { type Json, type JsonObject, objectAt, valueAt, withValue } from '../../api/json.ts';
+import { isZero, type Json, type JsonObject, objectAt, valueAt, withValue } from '../../api/json.ts';
 import type { Release } from '../../api/release.ts';
 import { stringifyJson } from '../../codec/json.ts';
-import { project } from '../../merge/project.ts';
+import { fits, project } from '../../merge/project.ts';
 import { restore } from '../../merge/restore.ts';
 import { mentionOf, patchSets } from '../annotations/mention.ts';
 import { type Claim, decide, explainLoss } from '../annotations/precedence.ts';
@@ -9,7 +9,7 @@ import { newestTime } from '../annotations/timestamp.ts';
 import { withAnnotation } from '../annotations/value.ts';
 import type { Shim, ShimContext, Write } from '../shim.ts';
 import { type AnnotatedField, BUILT_IN } from './built-in.ts';
-import { isEmpty, knowledgeOf, parseFieldValue, sameValue } from './field-value.ts';
+import { knowledgeOf, parseFieldValue, sameValue } from './field-value.ts';
 
 /** An annotated field where one kind has it, for one client. */
 interface Site {
@@ -65,7 +65,7 @@ function sitesOf({ client: { release }, serverRelease, kind }: ShimContext): Sit
 function show(site: Site, { client, serverRelease }: ShimContext, object: JsonObject): JsonObject {
   let value = valueAt(object, ...site.fieldPath) ?? null;
   if (client.hideUnknownFields) value = project(value, knowledgeOf(site.field, site.release, serverRelease));
-  const text = isEmpty(value) ? undefined : stringifyJson(value);
+  const text = isZero(value) ? undefined : stringifyJson(value);
   return site.keys.reduce((shown, key) => withAnnotation(shown, site.annotationsPath, key, text), object);
 }
 
@@ -77,7 +77,7 @@ function store(site: Site, context: ShimContext, write: Write): JsonObject {
 
   let result = write.intended;
   if (winner !== undefined) {
-    result = withValue(result, fieldPath, winner.changed && isEmpty(winner.value) ? undefined : winner.value);
+    result = withValue(result, fieldPath, winner.changed && isZero(winner.value) ? undefined : winner.value);
   }
   // Stored annotations stay until the field changes. Then they must go, since servers 1.6 and 1.7 would prefer them.
   const isStale = winner?.changed === true;
@@ -117,6 +117,8 @@ function contest(site: Site, context: ShimContext, write: Write): Claim<Json | u
   // A client that keeps unknown fields can edit the field itself, which is the most stable spelling.
   const fieldName = site.fieldPath.join('.');
   const direct = valueAt(write.intended, ...site.fieldPath);
+  // A value of the wrong type is left for the server to refuse.
+  if (!fits(direct ?? null, knowledge.served)) return undefined;
   if (direct !== undefined) edits.push(claim(fieldName, direct));
 
   const claims = [claim(fieldName, stored), ...edits.filter(({ changed }) => changed)];

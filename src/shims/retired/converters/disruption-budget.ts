@@ -1,4 +1,4 @@
-import { equal, type JsonObject, listAt, objectAt, stringAt, withValue } from '../../../api/json.ts';
+import { equal, isZero, type JsonObject, listAt, objectAt, stringAt, withValue } from '../../../api/json.ts';
 import type { Converter } from './converter.ts';
 import { editObject } from './edits.ts';
 
@@ -11,22 +11,21 @@ const EVERY_POD = { matchExpressions: [{ key: ABSENT_LABEL, operator: 'DoesNotEx
 export const disruptionBudget: Converter = {
   toClient: (stored) =>
     editObject(stored, ['spec', 'selector'], (selector) => {
-      if (isEmpty(selector)) return EVERY_POD;
+      if (hasNoTerms(selector)) return EVERY_POD;
       return equal(selector, NO_POD) ? {} : selector;
     }),
   toServer: (object) =>
     editObject(object, ['spec', 'selector'], (selector) => {
-      if (isEmpty(selector)) return NO_POD;
+      if (hasNoTerms(selector)) return NO_POD;
       // Stripping the label from a selector that has nothing else would turn "no pod" into "every pod".
       const real = withoutAbsentLabel(selector);
-      if (!isEmpty(real)) return real;
+      if (!hasNoTerms(real)) return real;
       return equal(listAt(selector, 'matchExpressions'), EVERY_POD.matchExpressions) ? {} : selector;
     }),
 };
 
-function isEmpty(selector: JsonObject): boolean {
-  const labels = Object.keys(objectAt(selector, 'matchLabels') ?? {});
-  return labels.length === 0 && listAt(selector, 'matchExpressions').length === 0;
+function hasNoTerms(selector: JsonObject): boolean {
+  return isZero(objectAt(selector, 'matchLabels')) && isZero(listAt(selector, 'matchExpressions'));
 }
 
 function withoutAbsentLabel(selector: JsonObject): JsonObject {

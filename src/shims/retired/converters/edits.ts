@@ -1,8 +1,8 @@
-import { isObject, type Json, type JsonObject, objectAt, valueAt, withValue } from '../../../api/json.ts';
+import { isObject, isZero, type Json, type JsonObject, objectAt, valueAt, withValue } from '../../../api/json.ts';
 
 type Path = readonly string[];
 
-/** What Go reads as a field that was not set. */
+/** What Go reads as a pointer or a string that was not set. Unlike for `isZero`, a `0` or a `false` is a value. */
 export function isUnset(value: Json | undefined): value is undefined | null | '' {
   return value === undefined || value === null || value === '';
 }
@@ -16,7 +16,7 @@ export function moved(object: JsonObject, from: Path, to: Path): JsonObject {
 export function without(object: JsonObject, path: Path): JsonObject {
   const rest = withValue(object, path, undefined);
   const parent = path.slice(0, -1);
-  const emptied = rest !== object && parent.length > 0 && Object.keys(objectAt(rest, ...parent) ?? {}).length === 0;
+  const emptied = rest !== object && parent.length > 0 && isZero(objectAt(rest, ...parent));
   return emptied ? withValue(rest, parent, undefined) : rest;
 }
 
