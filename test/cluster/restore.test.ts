@@ -218,6 +218,25 @@ const scenarios: Record<string, Scenario & { without: 422 | 'differs' | 'the sam
     warns: /kept .*nodeTaintsPolicy/,
     without: 'differs',
   },
+  'principle 5: the example in docs/restore.md': {
+    ...service(15, {
+      sessionAffinity: 'ClientIP',
+      trafficDistribution: 'PreferClose',
+      ports: [
+        { name: 'http', port: 80, targetPort: 8080, appProtocol: 'http' },
+        { name: 'grpc', port: 90, targetPort: 'backend', appProtocol: 'kubernetes.io/h2c' },
+        { name: 'admin', port: 70, targetPort: 7070, appProtocol: 'https' },
+      ],
+    }),
+    edit: ({ spec }) => {
+      delete spec.sessionAffinity;
+      spec.ports[0].targetPort = 8081;
+      Object.assign(spec.ports[1], { name: 'rpc', port: 91 });
+      spec.ports[2] = { name: 'metrics', port: 60, targetPort: 6060 };
+    },
+    warns: /kept spec.ports\[1\].appProtocol, which.*dropped spec.ports\[2\].appProtocol, which/,
+    without: 'differs',
+  },
   'principle 5: a renamed container keeps its seccomp profile': {
     ...deployment(15, confined),
     edit: (object) => (firstContainer(object).name = 'web'),
