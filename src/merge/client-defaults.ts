@@ -13,8 +13,8 @@ export function appliesDefaults({ release }: Knowledge): boolean {
 
 /** A new object, without the values that its library put in and no client means. */
 export function withoutClientDefaults(object: JsonObject, knowledge: Knowledge): JsonObject {
-  const entry = clientDefaultIn(knowledge);
-  return entry?.onCreate ? without(object, entry, object) : object;
+  const entry = entryOf(TABLES.clientDefaults, typeName(knowledge.known));
+  return entry?.onCreate && appliesDefaults(knowledge) ? without(object, entry, object) : object;
 }
 
 /**
@@ -29,7 +29,8 @@ export function withoutDecodingDefaults(
   isUnder: (field: string) => boolean,
   defaulted = false,
 ): JsonObject {
-  const entry = clientDefaultIn(knowledge, defaulted);
+  if (!defaulted && !appliesDefaults(knowledge)) return sent;
+  const entry = entryOf(TABLES.clientDefaults, typeName(knowledge.known));
   if (entry === undefined || (entry.onlyUnder !== undefined && !isUnder(entry.onlyUnder))) return sent;
   const before = valueAt(stored, ...entry.path.split('.'));
   const oneOf = memberOf(knowledge, entry.path)?.known.oneOf;
@@ -40,12 +41,6 @@ export function withoutDecodingDefaults(
       ? before !== undefined && !isZero(before)
       : Object.keys(stored).some((key) => memberOf(knowledge, key)?.known.oneOf === oneOf);
   return sawValue ? sent : without(sent, entry, stored);
-}
-
-function clientDefaultIn(knowledge: Knowledge, defaulted = false): ClientDefault | undefined {
-  return defaulted || appliesDefaults(knowledge)
-    ? entryOf(TABLES.clientDefaults, typeName(knowledge.known))
-    : undefined;
 }
 
 function without(sent: JsonObject, entry: ClientDefault, decoded: JsonObject): JsonObject {

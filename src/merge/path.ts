@@ -21,10 +21,8 @@ export function pathOf(trail: Trail): Path {
   const steps: Trail[] = [];
   for (let at = trail; at.parent !== undefined; at = at.parent) steps.push(at);
   const path = steps.reverse().map(({ step }) => step);
-  if (steps.some(({ isMapKey }) => isMapKey)) {
-    const masked = steps.map(({ step, isMapKey }) => (isMapKey ? '*' : step));
-    withMapKeysMasked.set(path, masked);
-  }
+  const mask = ({ step, isMapKey }: Trail): string | number => (isMapKey ? '*' : step);
+  if (steps.some(({ isMapKey }) => isMapKey)) withMapKeysMasked.set(path, steps.map(mask));
   return path;
 }
 

@@ -16,7 +16,6 @@ export interface Guess {
 }
 
 const MAX_FIELDS_NAMED = 5;
-
 export const GONE_IN_GUESS = 'the write deletes what held it, in a list item that was matched by a guess';
 
 /** The finding for an unknown field that is kept somewhere below a guessed item. */
