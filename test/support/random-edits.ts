@@ -117,5 +117,7 @@ function otherValue(value, path: string, serial: number) {
   if (/^\d{4}-\d\d-\d\dT/.test(value)) return new Date(Date.parse(value) + 1000).toISOString().replace('.000', '');
   if (/^\d+\.\d+\.\d+\.\d+/.test(value)) return value.replace(/^\d+\.\d+/, `10.${100 + (serial % 150)}`);
   if (/^\d+(m|Mi|Gi|%)?$/.test(value)) return value.replace(/\d+/, (digits) => Number(digits) + 1);
-  return `${value.slice(0, value.length > 11 && /\.name$/.test(path) && !value.includes('.') ? 11 : undefined)}${serial}`;
+  // The name of a port has at most 15 characters.
+  const isShortName = path.endsWith('.name') && !value.includes('.');
+  return `${isShortName ? value.slice(0, 11) : value}${serial}`;
 }
