@@ -1,4 +1,4 @@
-import { equal, isObject, type JsonObject, listAt, objectAt, valueAt, withValue } from '../../../api/json.ts';
+import { equal, isObject, isZero, type JsonObject, listAt, objectAt, valueAt, withValue } from '../../../api/json.ts';
 import type { Release } from '../../../api/release.ts';
 import { StatusError } from '../../../api/status.ts';
 import type { Converter } from './converter.ts';
@@ -45,8 +45,8 @@ function withTopology(stored: JsonObject): JsonObject {
 
 function withoutTopology(sent: JsonObject, previous: JsonObject | undefined, release: Release): JsonObject {
   const endpoint = withNodeName(moved(sent, ZONE, ['zone']), previous, release);
-  const isEmpty = Object.keys(objectAt(endpoint, 'topology') ?? {}).length === 0;
-  return isEmpty ? without(endpoint, ['topology']) : moved(endpoint, ['topology'], ['deprecatedTopology']);
+  if (isZero(objectAt(endpoint, 'topology'))) return without(endpoint, ['topology']);
+  return moved(endpoint, ['topology'], ['deprecatedTopology']);
 }
 
 function withNodeName(endpoint: JsonObject, previous: JsonObject | undefined, release: Release): JsonObject {

@@ -1,4 +1,13 @@
-import { type Json, type JsonObject, objectAt, RawNumber, stringAt, valueAt, withValue } from '../../../api/json.ts';
+import {
+  isZero,
+  type Json,
+  type JsonObject,
+  objectAt,
+  RawNumber,
+  stringAt,
+  valueAt,
+  withValue,
+} from '../../../api/json.ts';
 import { StatusError } from '../../../api/status.ts';
 import type { Converter } from './converter.ts';
 import { isUnset, without } from './edits.ts';
@@ -22,7 +31,7 @@ export const selector: Converter = {
 };
 
 function hasLabels(object: JsonObject): boolean {
-  return Object.keys(objectAt(object, 'metadata', 'labels') ?? {}).length > 0;
+  return !isZero(objectAt(object, 'metadata', 'labels'));
 }
 
 /** A Job's selector was the client's own unless it asked for a generated one. In batch/v1 it is the other way round. */
