@@ -74,6 +74,13 @@ test("the server's 429 to the read reaches the caller, and nothing is written", 
   t.deepEqual(methods(), ['GET']);
 });
 
+test("no pod is made without its template while the owner's read fails", async (t) => {
+  const { client, methods } = await start(t, (_, response) => answer(response, 503, {}));
+  const ownerReferences = [{ apiVersion: 'apps/v1', kind: 'ReplicaSet', name: 'web', uid: 'u' }];
+  t.is((await client.post('/api/v1/namespaces/n/pods', { metadata: { ownerReferences } })).status, 503);
+  t.deepEqual(methods(), ['GET']);
+});
+
 test('conflicts are retried a bounded number of times, and only without a resourceVersion', async (t) => {
   let version = 7;
   const { client, methods } = await start(t, (request, response) =>
