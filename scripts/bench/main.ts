@@ -19,6 +19,7 @@ import { soak } from './measures/soak.ts';
 import { stall } from './measures/stall.ts';
 import { start } from './measures/start.ts';
 import { watches } from './measures/watches.ts';
+import { webhook } from './measures/webhook.ts';
 
 // The lists come last, because they leave the server with a large heap.
 const USUAL: Record<string, Measure> = {
@@ -29,6 +30,7 @@ const USUAL: Record<string, Measure> = {
   restore: restoreTime,
   inspect,
   headers,
+  webhook,
   watches,
   list,
 };

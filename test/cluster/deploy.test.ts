@@ -3,6 +3,7 @@ import { join, resolve } from 'node:path';
 import type { ExecutionContext } from 'ava';
 import { parse, parseAllDocuments } from 'yaml';
 import type { Document } from '../../scripts/cluster/client.ts';
+import { answerOf, modernPod } from '../../scripts/cluster/old-webhook.ts';
 import { kubectl } from '../support/agents.ts';
 import {
   Client,
@@ -15,6 +16,7 @@ import {
 import { annotateTaintedNode, doesTheMainJob, listening } from '../support/main-job.ts';
 import { SERVICE_ACCOUNT, StandInNode } from '../support/stand-in-node.ts';
 import { eventually } from '../support/wait.ts';
+import { startWebhook } from '../support/webhook.ts';
 
 const test = await testNeeding('kubectl 1.34');
 
@@ -58,7 +60,7 @@ test('the server accepts every manifest, and each confines the proxy', async (t)
   await acceptedByServer(t, objects);
 
   const pods = objects.map(({ spec }) => spec?.template?.spec ?? spec).filter((spec) => spec?.containers);
-  t.is(pods.length, 4);
+  t.is(pods.length, 5);
   for (const { initContainers = [], containers } of pods) {
     for (const container of [...initContainers, containers[0]]) {
       t.like(container, {
@@ -221,4 +223,27 @@ test('the optional RBAC covers each built-in controller that may update what it 
   for (const { roleRef, subjects } of named(optional, 'ClusterRoleBinding')) {
     t.is(roleRef.name, `kube-skew-proxy:${subjects[0].name}`);
   }
+});
+
+test("the webhook's Service leads to the sidecar, which serves the webhook's certificate", async (t) => {
+  const [objects, node, name] = [await build('deploy/webhook-example'), new StandInNode(), 'injector.default.svc'];
+  const [pod, [service]] = [podOf(objects), named(objects, 'Service')];
+  const [sidecar, injector] = pod.containers;
+  const request = { uid: 'u', resource: { version: 'v1', resource: 'pods' }, object: modernPod('shop') };
+  const review = { kind: 'AdmissionReview', apiVersion: 'admission.k8s.io/v1', request };
+  const { url, ca, keyPair } = await startWebhook(
+    () => answerOf(review, [{ op: 'remove', path: '/spec/resources' }]),
+    [name],
+  );
+  for (const [file, text] of Object.entries({ 'tls.crt': keyPair.cert, 'tls.key': keyPair.key, 'ca.crt': ca })) {
+    node.write(`/volumes/tls/${file}`, text);
+  }
+  const own = `https://127.0.0.1:${injector.ports[0].containerPort}`;
+  sidecar.args = sidecar.args.map((arg: string) => arg.replace(own, url));
+  await node.startPod(pod);
+
+  t.is(service.spec.ports.length, 1);
+  const { containerPort } = sidecar.ports.find((port: Document) => port.name === service.spec.ports[0].targetPort);
+  const apiServer = new Client({ url: await node.withPorts(`https://127.0.0.1:${containerPort}`), ca });
+  t.deepEqual(await apiServer.create('/mutate', review, { headers: { host: name } }), answerOf(review, []));
 });
