@@ -9,10 +9,12 @@ import { equal, isObject, type Json, own } from '../../src/api/json.ts';
 import { formatRange, formatRelease, type Release } from '../../src/api/release.ts';
 import { messageOf } from '../../src/api/status.ts';
 import { parseJson } from '../../src/codec/json.ts';
+import { kindNameOf } from '../../src/codec/protobuf/envelope.ts';
 import { decodeProtobuf, encodeProtobuf } from '../../src/codec/protobuf/object.ts';
 import { delimitedFields } from '../../src/codec/protobuf/reader.ts';
 import { decodeWatchEvent, encodeWatchEvent } from '../../src/codec/protobuf/watch.ts';
 import { writerReleases } from '../../src/codec/protobuf/writer-releases.ts';
+import { releasesOf } from '../../src/schema/catalog.ts';
 import { Repository, tagOf } from './repository.ts';
 
 const SAMPLE = /^(?:pkg\/apis\/)?testdata\/HEAD\/.*\.(?:pb|json)$/;
@@ -39,11 +41,14 @@ function compare(protobuf: Buffer, json: Buffer, release: Release): string | und
   const expected = parseJson(json);
   if (!isObject(expected)) return 'the JSON sample is not an object';
   if (expected['kind'] === undefined) return compareWatchEvent(protobuf, expected);
+  const decoded = decodeProtobuf(protobuf, release);
+  const { apiVersion, kind } = kindNameOf(decoded);
+  // The samples of a removed kind stayed for some releases, as an earlier one had written them.
+  const isLeftOver = (releasesOf(apiVersion, kind)?.last ?? release) < release;
   const range = writerReleases(protobuf);
-  if (range === undefined || release < range.first || release > range.last) {
+  if (!isLeftOver && (range === undefined || release < range.first || release > range.last)) {
     return `its writer is inferred as ${range === undefined ? 'no release' : formatRange(range)}`;
   }
-  const decoded = decodeProtobuf(protobuf, release);
   const results = {
     decoding: decoded,
     'encoding what was decoded': decodeProtobuf(encodeProtobuf(decoded, release), release),

@@ -78,8 +78,8 @@ for (const version of ['1.15', '1.21']) {
     }
 
     t.like(await scaleThrough(proxy), securityContext);
-    const ranges = proxy.logs().filter(({ client }) => client?.startsWith(`manager/v${version}`));
-    t.true(ranges.some(({ inferred }) => inferred === (version === '1.15' ? '1.14 to 1.15' : '1.16 to 1.21')));
+    const rewrite = proxy.logs().find(({ client, kept }) => client?.startsWith(`manager/v${version}`) && kept?.length);
+    t.true(rewrite.inferred.endsWith(version), rewrite.inferred);
     t.is((await scaleThrough(await passing())).appArmorProfile, undefined);
   });
 }

@@ -1,5 +1,5 @@
 /** Real kubectl, Helm, controller-manager and scheduler, pointed at a cluster or at a proxy. None of them opens a port. */
-import { existsSync, symlinkSync } from 'node:fs';
+import { existsSync, realpathSync, symlinkSync } from 'node:fs';
 import { findBinary, minorOf } from '../../scripts/cluster/binaries.ts';
 import type { Program } from '../../scripts/cluster/binaries.ts';
 import { writeKubeconfig } from '../../scripts/cluster/kubeconfig.ts';
@@ -95,7 +95,10 @@ function launcher(program: Program, version: string, target: Target, { credentia
     const found = await findBinary(`${program} ${version}`);
     const binary = name === undefined ? found : `${home}/${name}`;
     if (!existsSync(binary)) symlinkSync(found, binary);
-    return stopAtEnd(startProcess(binary, [`--kubeconfig=${kubeconfig}`, ...flags, ...args], { env, cwd: home }));
+    // Some releases are one file, which learns from its name or its first argument which program it is.
+    const command = name !== undefined && realpathSync(found).endsWith('/hyperkube') ? [program] : [];
+    const all = [...command, `--kubeconfig=${kubeconfig}`, ...flags, ...args];
+    return stopAtEnd(startProcess(binary, all, { env, cwd: home }));
   };
   return { home, start };
 }
