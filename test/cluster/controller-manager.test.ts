@@ -175,7 +175,8 @@ for (const version of ['1.15', '1.21']) {
     const { admin, proxy } = await setUp();
     const { apps, batch, podsOf, report } = await workloadNamespace();
     const jobSpec = (app: string) => ({ backoffLimit: 0, template: sidecarTemplate(app, { restartPolicy: 'Never' }) });
-    const claim = { metadata: { name: 'data' }, spec: { ...STORAGE, resources: { requests: ONE_GIB } } };
+    const storage = { ...STORAGE, storageClassName: 'unprovided', resources: { requests: ONE_GIB } };
+    const claim = { metadata: { name: 'data' }, spec: storage };
     const node = await admin.create('/api/v1/nodes', { metadata: { name: `node-${version}` } });
     await admin.change(`/api/v1/nodes/${node.metadata.name}`, { spec: { taints: null } });
     await admin.create(`${apps}/deployments`, workload('web'));
