@@ -56,10 +56,7 @@ export function editAtRandom(object, part: string, client: Knowledge, dice: Dice
 
   const edits: Record<string, [applies: (spot: Spot) => boolean, apply: (spot: Spot) => unknown]> = {
     set: [(spot) => isLeaf(spot) && !isName(spot), change],
-    delete: [
-      (spot) => !spot.isFixed,
-      (spot) => (isItem(spot) ? spot.parent.splice(spot.key, 1) : delete spot.parent[spot.key]),
-    ],
+    delete: [(spot) => !spot.isFixed, remove],
     add: [hasLeaves, (spot) => spot.parent.splice(dice(spot.parent.length + 1), 0, newItem(spot))],
     replace: [hasLeaves, (spot) => (spot.parent[spot.key] = newItem(spot))],
     rename: [(spot) => isLeaf(spot) && isName(spot), change],
@@ -87,6 +84,13 @@ const isItem = ({ parent }: Spot) => Array.isArray(parent);
 const isName = ({ path }: Spot) =>
   NAMES.test(path) && !REFERENCES.test(path.replace(/(conditions\[\d+])\.type$/, '$1'));
 const isLeaf = (spot: Spot) => typeof valueAt(spot) !== 'object' && (isName(spot) || !REFERENCES.test(spot.path));
+
+function remove(spot: Spot): void {
+  if (isItem(spot)) spot.parent.splice(spot.key, 1);
+  else delete spot.parent[spot.key];
+  // The server filled this in, and refuses it without an address, so a current client deletes both.
+  if (spot.key === 'ip') delete spot.parent.ipMode;
+}
 
 /** `spot` and everything below it that the client can see. */
 function* spotsFrom(spot: Spot): Generator<Spot> {
