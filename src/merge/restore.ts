@@ -9,7 +9,7 @@
  *     Where that is a guess, or cannot be told, a finding says so (stakes.ts).
  *  6. A value that the client's library made up is no edit (client-defaults.ts).
  *  7. A member of a one-of that the client chose replaces an unknown member (dependents.ts).
- *  8. An unknown status field follows the known ones that it is derived from (dependents.ts).
+ *  8. An unknown field follows the known ones that it is derived from (dependents.ts).
  *  9. `managedFields` stays as stored for a client that predates its present form.
  * 10. Nothing changes in passing: each value is the very one that was sent or stored.
  */

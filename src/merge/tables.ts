@@ -15,7 +15,7 @@ export interface ClientDefault {
   readonly onCreate?: boolean;
 }
 
-/** How a status field follows from its siblings. */
+/** How a field follows from its siblings. */
 export interface Derivation {
   readonly atMost?: readonly string[];
   readonly atLeast?: readonly string[];

@@ -357,6 +357,22 @@ const scenarios: Record<string, Scenario & { without: 422 | 'differs' | 'the sam
     warns: /status.ready/,
     without: 'differs',
   },
+  'principle 8: a mount that becomes writable is no longer recursively read-only': {
+    ...deployment(20, {
+      ...grpcProbe,
+      volumes: [{ name: 'v', emptyDir: {} }],
+      initContainers: [
+        app({
+          name: 'init',
+          volumeMounts: [{ name: 'v', mountPath: '/v', readOnly: true, recursiveReadOnly: 'Enabled' }],
+        }),
+      ],
+    }),
+    edit: (object) => delete podSpecOf(object).initContainers[0].volumeMounts[0].readOnly,
+    currentAlso: (object) => delete podSpecOf(object).initContainers[0].volumeMounts[0].recursiveReadOnly,
+    warns: /dropped .*recursiveReadOnly/,
+    without: 422,
+  },
   'principle 9: managedFields sent back without fieldsType': {
     ...of(15, 'v1 ConfigMap', '/api/v1/namespaces/NS/configmaps', { data: { a: 'a' } }),
     decodes: withoutFieldsType,
