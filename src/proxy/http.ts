@@ -23,7 +23,7 @@ const UNCHARGED_CHUNK_BYTES = 128 * 1024;
 /** What all requests share. */
 export interface Resources {
   readonly upstream: Transport;
-  readonly budget: Budget;
+  readonly budget: Pick<Budget, 'open'>;
   readonly logger: Logger;
 }
 

@@ -8,11 +8,12 @@ import type { Logger } from 'pino';
 import { splitTarget } from '../api/request.ts';
 import { StatusError } from '../api/status.ts';
 import type { Client, ClientDirectory } from '../client/client.ts';
-import { Budget } from '../proxy/budget.ts';
+import type { Budget } from '../proxy/budget.ts';
 import type { Reply } from '../proxy/context.ts';
+import { holdAnswer, roomForWrite } from '../proxy/hold.ts';
 import { HttpContext, type Resources } from '../proxy/http.ts';
 import type { Recorder } from '../report/recorder.ts';
-import { bufferResponse, succeeded } from '../upstream/response.ts';
+import { succeeded } from '../upstream/response.ts';
 import type { Identity, Transport } from '../upstream/upstream.ts';
 import { MAX_REVIEW_BYTES, mayBeReview } from './review.ts';
 import { Reviewer } from './reviewer.ts';
@@ -27,8 +28,7 @@ export interface WebhookOptions {
   readonly observe: boolean;
   readonly recorder: Recorder;
   readonly logger: Logger;
-  /** By default, one of the handler's own. */
-  readonly budget?: Budget;
+  readonly budget: Budget;
 }
 
 export class WebhookHandler {
@@ -37,9 +37,10 @@ export class WebhookHandler {
   readonly #reviewer: Reviewer;
 
   constructor(options: WebhookOptions) {
-    const { upstream, observe, recorder, logger, budget = new Budget() } = options;
+    const { upstream, observe, recorder, logger, budget } = options;
     this.#options = options;
-    this.#resources = { upstream, budget, logger };
+    // The API server is the only caller, and seldom has a token. Its share is not to be that of an anonymous stranger.
+    this.#resources = { upstream, budget: { open: () => budget.open('API server', true) }, logger };
     this.#reviewer = new Reviewer(recorder, observe);
   }
 
@@ -75,18 +76,31 @@ export class WebhookHandler {
 
   async #exchange(context: HttpContext, webhook: Client, body: Buffer, signal: AbortSignal): Promise<Reply> {
     const { method, target, headers, identity } = context;
+    const isInspected = mayBeReview(body) && (await this.#hasRoom(context, body));
     const [response, transform] = await Promise.all([
       this.#options.upstream.send({ method, target, headers, body, identity, signal }),
       // The review is parsed once it has left, while the webhook works on it.
-      mayBeReview(body) ? nextTurn().then(() => this.#reviewer.prepare(webhook, body)) : undefined,
+      isInspected ? nextTurn().then(() => this.#reviewer.prepare(webhook, body)) : undefined,
     ]);
     if (transform === undefined || !succeeded(response)) return response;
-    const answer = await bufferResponse(response).catch((cause: unknown) => {
+    const answer = await holdAnswer(context, response, 'write', body.length).catch((cause: unknown) => {
       throw signal.aborted
         ? cause
         : new StatusError(502, "the webhook's answer was cut short, or is too large", { cause });
     });
     return { ...answer, body: transform(answer.body) };
+  }
+
+  /** Waits for the memory to parse a review. Without it, an observer does without a look, and any other throws a 429. */
+  async #hasRoom(context: HttpContext, body: Buffer): Promise<boolean> {
+    try {
+      // Room for a write includes its stored object, which a review brings along.
+      await roomForWrite(context, body.length / 2);
+      return true;
+    } catch (error) {
+      if (this.#options.observe) return false;
+      throw error;
+    }
   }
 }
 
