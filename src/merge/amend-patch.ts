@@ -1,4 +1,4 @@
-import { equal, isObject, type Json, type JsonObject, own, put } from '../api/json.ts';
+import { equal, isObject, type Json, type JsonObject, own, put, valueAt } from '../api/json.ts';
 import type { Type } from '../schema/types.ts';
 import { applyPatch, type Patch } from './apply-patch.ts';
 import { MAX_OPERATIONS, pointerStep } from './json-patch.ts';
@@ -62,8 +62,13 @@ function operationsBetween(patched: Json | undefined, intended: Json | undefined
       operationsBetween(own(patched, key), own(intended, key), path + pointerStep(key)),
     );
   }
-  if (Array.isArray(patched) && Array.isArray(intended) && patched.length === intended.length) {
-    return intended.flatMap((item, index) => operationsBetween(patched[index], item, path + pointerStep(index)));
+  if (Array.isArray(patched) && Array.isArray(intended) && patched.length <= intended.length) {
+    // Either guess about where items were added gives the same list. The right one gives a shorter patch.
+    const isAppended = valueAt(patched[0], 'name') === valueAt(intended[0], 'name');
+    const start = isAppended ? 0 : intended.length - patched.length;
+    return intended.flatMap((item, index) =>
+      operationsBetween(patched[index - start], item, path + pointerStep(index)),
+    );
   }
   return [{ op: patched === undefined ? 'add' : 'replace', path, value: intended }];
 }

@@ -189,6 +189,14 @@ function restoreMap(stored: JsonObject, sent: JsonObject, map: Knowledge, at: Pl
 function restoreList(stored: Json[], sent: Json[], list: Knowledge, at: Place): Json {
   const { walk } = at;
   const element = elementOf(list);
+  // Most lists come back as they were, or with items added at one end. With nothing hidden in them, they need no matching.
+  const start = [0, sent.length - stored.length].find((from) => stored.every((item, i) => equal(item, sent[from + i])));
+  if (start !== undefined && project(stored, list) === stored) {
+    return sent.map((value, step) => {
+      const isStored = step >= start && step < start + stored.length;
+      return isStored ? value : restoreValue(undefined, value, element, { parent: at, step, guess: at.guess, walk });
+    });
+  }
   const mayLose = stored.length > 0 && (canLose(list) || appliesDefaults(list) || project(stored, list) !== stored);
   const items = mayLose ? matchItems(stored, sent, list, walk.provenance) : { stored: [], sent: [] };
   for (const each of findingsForLeftovers(items, asStored(at), at.guess !== undefined)) walk.findings.push(each);

@@ -48,8 +48,11 @@ export function repairPatch(plan: Plan, object: JsonObject, operations: Json): R
   const provenance = new Provenance();
   const patched = applyPatch(object, { type: 'json', body: operations }, undefined, provenance);
   // A webhook that writes unknown fields can see them, so it leaves none behind by accident.
-  const seesMore = listAt(operations).some((operation) => writesUnknownField(operation, knowledge));
-  const sent = seesMore ? patched : withoutStrayFields(patched, knowledge, provenance);
+  let isSighted: boolean | undefined;
+  const seesMore = (): boolean =>
+    (isSighted ??= listAt(operations).some((each) => writesUnknownField(each, knowledge)));
+  const cleaned = withoutStrayFields(patched, knowledge, provenance);
+  const sent = cleaned === patched || seesMore() ? patched : cleaned;
 
   const body = { is: 'object', object: sent, encoding: 'json', atRisk: true, untyped: false, defaulted: true } as const;
   const { intended, findings: all } = resolveWrite(plan, body, object, 0);
@@ -57,7 +60,7 @@ export function repairPatch(plan: Plan, object: JsonObject, operations: Json): R
   let findings = all.filter(
     (finding) =>
       finding.is !== 'unexpected' ||
-      (seesMore && !equal(valueAtPath(object, finding.path), valueAtPath(sent, finding.path))),
+      (!equal(valueAtPath(object, finding.path), valueAtPath(sent, finding.path)) && seesMore()),
   );
   // Items that were edited in place still hold their fields, however little they now resemble their former selves.
   if (findings.some(isLoss) && unknownPaths(sent, knowledge).length >= unknownPaths(object, knowledge).length) {

@@ -96,6 +96,8 @@ export function denied({ envelope, response }: Mutation, refusal: StatusError): 
 
 /** Node's decoder skips what it cannot read. Go's skips line breaks, and refuses anything else. */
 function fromBase64(text: string): Buffer | undefined {
+  const bytes = Buffer.from(text, 'base64');
+  if (bytes.toString('base64') === text) return bytes;
   const plain = text.replaceAll(/[\r\n]/g, '');
-  return plain.length % 4 === 0 && /^[A-Za-z\d+/]*={0,2}$/.test(plain) ? Buffer.from(plain, 'base64') : undefined;
+  return plain.length % 4 === 0 && /^[A-Za-z\d+/]*={0,2}$/.test(plain) ? bytes : undefined;
 }

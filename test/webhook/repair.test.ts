@@ -169,6 +169,21 @@ test('the repaired patch holds only the edit, and the findings name what was kep
   ]);
 });
 
+test('an insertion stays an insertion', (t) => {
+  const { patch } = repair(pod(), patchOf({ style: 'raw diff', decode: typesOf(13), edit: injectAgent }, pod()));
+  t.deepEqual(
+    patch.map(({ op, path }) => `${op} ${path.slice('/spec/'.length)}`),
+    [
+      'initContainers/0',
+      'initContainers/1/env',
+      'initContainers/2/env',
+      'containers/0',
+      'containers/1/env',
+      'volumes/0',
+    ].map((path) => `add ${path}`),
+  );
+});
+
 test('a volume that the webhook really replaces is replaced', (t) => {
   const edit = ({ spec }) => (spec.volumes[0] = { name: 'secrets', emptyDir: { medium: 'Memory' } });
   const { object, unsure } = repair(pod(), patchOf({ style: 'raw diff', decode: typesOf(13), edit }, pod()));
