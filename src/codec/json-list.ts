@@ -1,4 +1,4 @@
-import { isObject, type Json, type JsonObject } from '../api/json.ts';
+import { isObject, type JsonObject } from '../api/json.ts';
 import { StatusError } from '../api/status.ts';
 import { parseJson } from './json.ts';
 import { ValueCounter } from './limits.ts';
@@ -7,15 +7,16 @@ import { checkObjectSize } from './watch-frames.ts';
 export type ListPart =
   /** The members that stand before the items, and the key of the items. */
   | { readonly is: 'head'; readonly members: JsonObject; readonly key: string }
-  | { readonly is: 'item'; readonly item: Json };
+  | { readonly is: 'item'; readonly bytes: Buffer };
 
 const [QUOTE, BACKSLASH, COMMA, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\,[]{}');
+const SPACE = 0x20;
 const KEY_BYTES = 32;
 const ITEMS_KEY = /"(items|rows)"\s*:\s*$/;
 
 /**
- * Splits a JSON list or table as it arrives, so that one item at a time is in memory. It only finds the boundaries;
- * each piece is then checked by the JSON parser.
+ * Splits a JSON list or table as it arrives, so that one item at a time is in memory. It only finds the items'
+ * boundaries, and does not check what they hold.
  */
 export class JsonListSplitter {
   #place: 'head' | 'items' | 'tail' = 'head';
@@ -31,9 +32,8 @@ export class JsonListSplitter {
     for (let i = this.#nextMark(chunk, 0); i < chunk.length; i = this.#nextMark(chunk, i + 1)) {
       const byte = chunk[i];
       if (this.#place === 'items' && this.#depth === 2 && (byte === COMMA || byte === CLOSE_LIST)) {
-        const text = this.#take(chunk.subarray(start, i));
-        if (byte === COMMA || text.trim() !== '')
-          parts.push({ is: 'item', item: parseJson(text, ValueCounter.unlimited()) });
+        const bytes = this.#take(chunk.subarray(start, i));
+        if (byte === COMMA || bytes.some((each) => each > SPACE)) parts.push({ is: 'item', bytes });
         if (byte === CLOSE_LIST) this.#place = 'tail';
         start = i + 1;
       } else if (this.#place === 'head' && this.#depth === 1 && byte === OPEN_LIST) {
@@ -41,7 +41,7 @@ export class JsonListSplitter {
         const key = ITEMS_KEY.exec(this.#recent())?.[1];
         if (key === undefined) this.#keep(chunk.subarray(i, i + 1));
         else {
-          const text = this.#take(Buffer.alloc(0));
+          const text = this.#take(Buffer.alloc(0)).toString();
           parts.push({ is: 'head', members: membersOf(`${text}0}`, key), key });
           this.#place = 'items';
         }
@@ -57,7 +57,7 @@ export class JsonListSplitter {
   /** The members after the items, or all of them if there was no head. */
   end(): JsonObject {
     if (this.#place === 'items') throw new StatusError(502, 'the list ended before its last item');
-    const text = this.#take(Buffer.alloc(0));
+    const text = this.#take(Buffer.alloc(0)).toString();
     return this.#place === 'head' ? membersOf(text) : membersOf(`{"":0${text}`, '');
   }
 
@@ -88,11 +88,11 @@ export class JsonListSplitter {
       .slice(-KEY_BYTES);
   }
 
-  #take(last: Buffer): string {
+  #take(last: Buffer): Buffer {
     const bytes = this.#pending.length === 0 ? last : Buffer.concat([...this.#pending, last]);
     this.#pending = [];
     this.#pendingBytes = 0;
-    return bytes.toString();
+    return bytes;
   }
 }
 

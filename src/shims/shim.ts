@@ -2,6 +2,7 @@ import type { Json, JsonObject } from '../api/json.ts';
 import type { Release } from '../api/release.ts';
 import type { RequestInfo } from '../api/request.ts';
 import type { Client } from '../client/client.ts';
+import type { MetadataKeys } from '../codec/splice/edit.ts';
 import type { Finding } from '../merge/findings.ts';
 import type { Knowledge } from '../merge/knowledge.ts';
 
@@ -57,6 +58,8 @@ export interface View {
   object(object: JsonObject): JsonObject;
   /** A PartialObjectMetadata, alone or in a list or table. */
   metadataOnly?(object: JsonObject): JsonObject;
+  /** Set by a view that touches only these keys of `metadata`. If all of a request's do, the rest is copied unread. */
+  readonly metadataKeys?: MetadataKeys | undefined;
   /** A list without its items. */
   list?(list: JsonObject): JsonObject;
 }

@@ -4,6 +4,7 @@ import { isObject, type Json, type JsonObject, listAt, objectAt, stringAt, withV
 import type { Release } from '../api/release.ts';
 import { apiVersionOf } from '../api/request.ts';
 import { withoutUnnamedFields } from '../codec/encoding.ts';
+import type { MetadataEdit } from '../codec/splice/edit.ts';
 import type { Plan } from './plan.ts';
 
 /**
@@ -14,10 +15,13 @@ export class ResponseTransformer {
   readonly #plan: Plan;
   /** The release to encode protobuf for. Between API versions, field numbers differ. */
   readonly readerRelease: Release;
+  /** Set when nothing but an object's metadata changes, so that the rest need not be decoded. */
+  readonly metadataEdit: MetadataEdit | undefined;
 
   constructor(plan: Plan) {
     this.#plan = plan;
     this.readerRelease = plan.conversion === undefined ? plan.serverRelease : plan.writerRelease;
+    this.metadataEdit = metadataEditOf(plan);
   }
 
   /** The answer to a get or a write, or the object of a watch event. */
@@ -74,6 +78,20 @@ export class ResponseTransformer {
     const object = objectAt(row, 'object');
     return isObject(row) && object !== undefined ? withValue(row, ['object'], this.document(object)) : row;
   }
+}
+
+function metadataEditOf({ conversion, views }: Plan): MetadataEdit | undefined {
+  const keys = views.flatMap((view) => view.metadataKeys ?? []);
+  if (conversion !== undefined || keys.length < views.length) return undefined;
+  return {
+    uses: keys.flatMap(({ uses }) => uses),
+    hides: keys.flatMap(({ hides }) => hides),
+    apply: (metadata) =>
+      objectAt(
+        views.reduce<JsonObject>((shown, view) => view.object(shown), { metadata }),
+        'metadata',
+      ) ?? {},
+  };
 }
 
 function isMeta(object: JsonObject): boolean {

@@ -29,7 +29,9 @@ async function collect(split, chunks) {
 
 function split(chunks) {
   const splitter = new JsonListSplitter();
-  const parts = chunks.flatMap((chunk) => splitter.push(chunk));
+  const parts = chunks
+    .flatMap((chunk) => splitter.push(chunk))
+    .map((part) => (part.is === 'item' ? { is: 'item', item: parseJson(part.bytes) } : part));
   return { parts, tail: splitter.end() };
 }
 

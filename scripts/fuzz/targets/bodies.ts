@@ -8,6 +8,10 @@ import { parseJson, stringifyJson } from '../../../src/codec/json.ts';
 import { ProtobufListSplitter } from '../../../src/codec/protobuf/list.ts';
 import { decodeProtobuf, encodeProtobuf } from '../../../src/codec/protobuf/object.ts';
 import { decodeWatchEvent, encodeWatchEvent } from '../../../src/codec/protobuf/watch.ts';
+import { writerReleases } from '../../../src/codec/protobuf/writer-releases.ts';
+import type { MetadataEdit } from '../../../src/codec/splice/edit.ts';
+import { spliceJsonObject } from '../../../src/codec/splice/json.ts';
+import { spliceProtobufObject } from '../../../src/codec/splice/protobuf.ts';
 import { jsonFrames, protobufFrames, withLengthPrefix } from '../../../src/codec/watch-frames.ts';
 import { parseYaml, stringifyYaml } from '../../../src/codec/yaml.ts';
 import { applyPatch } from '../../../src/merge/apply-patch.ts';
@@ -96,9 +100,15 @@ const list: Target = (random) => {
   const input = mutatedBody(random, object, encoding, 34);
   const chunks = random.chunks(input);
   function run(): void {
-    const splitter = encoding === 'json' ? new JsonListSplitter() : new ProtobufListSplitter(34);
-    for (const chunk of chunks) splitter.push(chunk);
-    splitter.end();
+    if (encoding === 'json') {
+      const splitter = new JsonListSplitter();
+      for (const part of chunks.flatMap((chunk) => splitter.push(chunk))) if (part.is === 'item') parseJson(part.bytes);
+      splitter.end();
+    } else {
+      const splitter = new ProtobufListSplitter(34);
+      for (const item of chunks.flatMap((chunk) => splitter.push(chunk))) splitter.decode(item);
+      splitter.end();
+    }
   }
   return { input, run };
 };
@@ -120,4 +130,22 @@ const watch: Target = (random) => {
   return { input, run };
 };
 
-export const BODY_TARGETS = { json, yaml, protobuf, patch, list, watch };
+/** These read only a part of a body, and answer with nothing where they cannot. */
+const partial: Target = (random) => {
+  const { object, release } = sampleOf(random);
+  const encoding = random.pick(['json', 'protobuf'] as const);
+  const input = mutatedBody(random, object, encoding, release);
+  const edit: MetadataEdit = {
+    uses: ['name'],
+    hides: ['managedFields'],
+    apply: (excerpt) => ({ ...excerpt, selfLink: '/' }),
+  };
+  function run(): void {
+    writerReleases(input);
+    spliceProtobufObject(input, edit, release);
+    spliceJsonObject(input, edit);
+  }
+  return { input, run };
+};
+
+export const BODY_TARGETS = { json, yaml, protobuf, patch, list, watch, partial };

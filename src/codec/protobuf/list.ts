@@ -10,7 +10,7 @@ import { encodeMessage } from './encode.ts';
 import { ENVELOPE_END, kindNameOf, MAGIC, openEnvelope, RAW, writeEnvelopeStart } from './envelope.ts';
 import type { Message } from './layout.ts';
 import { DELIMITED, fieldHead, malformed, tagOf, truncated } from './reader.ts';
-import { written } from './writer.ts';
+import { type Writer, written } from './writer.ts';
 
 const RAW_TAG = tagOf(RAW, DELIMITED);
 const EMPTY_RAW = Buffer.of(RAW_TAG, 0);
@@ -46,15 +46,22 @@ export class ProtobufListSplitter {
     return this.#layout?.name;
   }
 
-  /** The items that this chunk completes. They have no `apiVersion` or `kind`. */
-  push(chunk: Buffer): JsonObject[] {
+  /** The messages of the items that this chunk completes. */
+  push(chunk: Buffer): Buffer[] {
     this.#pending.push(chunk);
     if ((this.#pendingBytes += chunk.length) < this.#needed) return [];
-    const items: JsonObject[] = [];
+    const items: Buffer[] = [];
     let rest = this.#pending.length === 1 ? chunk : Buffer.concat(this.#pending);
     for (let taken = this.#take(rest, items); taken > 0; taken = this.#take(rest, items)) rest = rest.subarray(taken);
     [this.#pending, this.#pendingBytes] = [[rest], rest.length];
     return items;
+  }
+
+  /** One of the items that `push` gave. It has no `apiVersion` or `kind`. */
+  decode(item: Buffer): JsonObject {
+    const message = this.#layout?.items?.message;
+    if (message === undefined) throw truncated();
+    return decodeMessage(item, message, ValueCounter.unlimited());
   }
 
   /** The list without its items. */
@@ -69,7 +76,7 @@ export class ProtobufListSplitter {
   }
 
   /** Takes the next field, and returns its size: 0 if it has not all arrived. */
-  #take(bytes: Buffer, items: JsonObject[]): number {
+  #take(bytes: Buffer, items: Buffer[]): number {
     if (this.#envelope.length === 0) return this.#keep(this.#envelope, bytes.subarray(0, MAGIC.length));
     const head = fieldHead(bytes);
     this.#needed = 0;
@@ -90,7 +97,7 @@ export class ProtobufListSplitter {
     if (layout === undefined || head.tag !== tagOf(layout.number, DELIMITED)) {
       return this.#keep(this.#members, bytes.subarray(0, head.end));
     }
-    items.push(decodeMessage(bytes.subarray(head.start, head.end), layout.message, ValueCounter.unlimited()));
+    items.push(bytes.subarray(head.start, head.end));
     return head.end;
   }
 
@@ -116,11 +123,12 @@ export class ProtobufListWriter {
     this.#release = release;
   }
 
-  add(list: KindName, item: JsonObject): void {
+  /** `write` writes an item's message, as `encodeMessage` does. */
+  add(list: KindName, write: (writer: Writer, message: Message) => void): void {
     const { items } = layoutOf(list, this.#release);
     if (items === undefined) throw malformed(`${list.kind} is not a list of one kind`);
     const piece = written((writer) => {
-      encodeMessage(writer, items.message, item);
+      write(writer, items.message);
       writer.header(items.number, writer.length);
     });
     this.#pieces.push(piece);

@@ -3,14 +3,26 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { JsonObject } from '../../api/json.ts';
 import type { Release } from '../../api/release.ts';
 import { JsonListSplitter } from '../../codec/json-list.ts';
-import { stringifyJson } from '../../codec/json.ts';
+import { parseJson, stringifyJson } from '../../codec/json.ts';
+import { ValueCounter } from '../../codec/limits.ts';
+import { encodeMessage } from '../../codec/protobuf/encode.ts';
 import { kindNameOf } from '../../codec/protobuf/envelope.ts';
 import { ProtobufListSplitter, ProtobufListWriter } from '../../codec/protobuf/list.ts';
+import { spliceJsonItem } from '../../codec/splice/json.ts';
+import { writeSpliced } from '../../codec/splice/protobuf.ts';
 import type { ResponseTransformer } from '../../skew/read.ts';
 import type { Account } from '../account.ts';
 
 /** How long one list may hold the event loop. */
 const TURN_MS = 8;
+/** Items are sent together up to this size, because each write has a cost of its own. */
+const WRITE_BYTES = 64 * 1024;
+const COMMA = Buffer.from(',');
+
+interface Head {
+  readonly members: JsonObject;
+  readonly key: string;
+}
 
 /** Resolves at once, unless the loop has been held for a turn. */
 function takingTurns(): () => Promise<void> | undefined {
@@ -25,22 +37,23 @@ function takingTurns(): () => Promise<void> | undefined {
 export async function* jsonList(body: AsyncIterable<Buffer>, transformer: ResponseTransformer): AsyncGenerator<Buffer> {
   const splitter = new JsonListSplitter();
   const giveWay = takingTurns();
-  let head: { members: JsonObject; key: string } | undefined;
-  let separator = '';
+  let head: Head | undefined;
+  let isFirst = true;
   for await (const chunk of body) {
-    let text = '';
+    const pieces: Buffer[] = [];
     for (const part of splitter.push(chunk)) {
       if (part.is === 'head') {
         head = part;
         // A custom resource's list has its keys sorted, so its metadata follows the items, and the transformer must wait.
         const before = 'metadata' in head.members ? `${membersText(transformer.list(head.members))},` : '';
-        text += `{${before}"${head.key}":[`;
-      } else if (part.is === 'item' && head !== undefined) {
-        text += separator + stringifyJson(transformer.item(part.item, head.members, head.key));
-        separator = ',';
+        pieces.push(Buffer.from(`{${before}"${head.key}":[`));
+      } else if (head !== undefined) {
+        if (!isFirst) pieces.push(COMMA);
+        pieces.push(...shownJsonItem(part.bytes, head, transformer));
+        isFirst = false;
       }
     }
-    if (text !== '') yield Buffer.from(text);
+    if (pieces.length > 0) yield Buffer.concat(pieces);
     await giveWay();
   }
 
@@ -50,6 +63,14 @@ export async function* jsonList(body: AsyncIterable<Buffer>, transformer: Respon
     const after = membersText('metadata' in head.members ? tail : transformer.list({ ...head.members, ...tail }));
     yield Buffer.from(`]${after === '' ? '' : ','}${after}}\n`);
   }
+}
+
+function shownJsonItem(bytes: Buffer, { members, key }: Head, transformer: ResponseTransformer): Buffer[] {
+  const edit = key === 'items' ? transformer.metadataEdit : undefined;
+  const spliced = edit && spliceJsonItem(bytes, edit);
+  return (
+    spliced ?? [Buffer.from(stringifyJson(transformer.item(parseJson(bytes, ValueCounter.unlimited()), members, key)))]
+  );
 }
 
 function membersText(object: JsonObject): string {
@@ -72,7 +93,10 @@ export async function protobufList(
     await memory.waitFor(splitter.size);
     for (const item of items) {
       const list = { ...splitter.name };
-      writer.add(kindNameOf(transformer.renamed(list)), transformer.item(item, list, 'items') as JsonObject);
+      writer.add(kindNameOf(transformer.renamed(list)), (out, message) => {
+        if (transformer.metadataEdit) writeSpliced(out, item, message, transformer.metadataEdit);
+        else encodeMessage(out, message, transformer.item(splitter.decode(item), list, 'items') as JsonObject);
+      });
       memory.growTo(writer.size);
       await giveWay();
     }
@@ -85,9 +109,13 @@ async function* inTurns(pieces: Buffer[], memory: Account): AsyncGenerator<Buffe
   const giveWay = takingTurns();
   let left = pieces.reduce((size, piece) => size + piece.length, 0);
   pieces.reverse();
-  for (let piece = pieces.pop(); piece !== undefined; piece = pieces.pop()) {
-    yield piece;
-    memory.shrinkTo((left -= piece.length));
+  while (pieces.length > 0) {
+    const batch: Buffer[] = [];
+    let size = 0;
+    for (let piece: Buffer | undefined; size < WRITE_BYTES && (piece = pieces.pop()); size += piece.length)
+      batch.push(piece);
+    yield Buffer.concat(batch);
+    memory.shrinkTo((left -= size));
     await giveWay();
   }
 }

@@ -8,6 +8,8 @@ import { constants, createGzip, gzip } from 'node:zlib';
 import { messageOf, StatusError } from '../../api/status.ts';
 import { encodeObject, type Encoding, encodingOf, MEDIA_TYPES } from '../../codec/encoding.ts';
 import { MAX_INLINE_YAML_BYTES } from '../../codec/yaml.ts';
+import { spliceJsonObject } from '../../codec/splice/json.ts';
+import { spliceProtobufObject } from '../../codec/splice/protobuf.ts';
 import { changesAnswers, type Plan } from '../../skew/plan.ts';
 import { ResponseTransformer } from '../../skew/read.ts';
 import {
@@ -86,8 +88,15 @@ function shownBody(plan: Plan, response: BufferedResponse): Buffer {
     const shown = status?.['kind'] === 'Status' ? transformer.failure(status) : status;
     return shown === undefined || shown === status ? response.body : encodeObject(shown, encoding, plan.serverRelease);
   }
-  const object = objectOf(response, plan.serverRelease);
   const isList = plan.request.verb === 'list' || plan.request.verb === 'deletecollection';
+  const edit = isList || encoding === 'yaml' ? undefined : transformer.metadataEdit;
+  const spliced =
+    edit &&
+    (encoding === 'json'
+      ? spliceJsonObject(response.body, edit)
+      : spliceProtobufObject(response.body, edit, plan.serverRelease));
+  if (spliced !== undefined) return spliced;
+  const object = objectOf(response, plan.serverRelease);
   const shown = isList && 'items' in object ? transformer.listWithItems(object) : transformer.document(object);
   return shown === object ? response.body : encodeObject(shown, encoding, transformer.readerRelease);
 }

@@ -4,6 +4,8 @@ import { parseJson, stringifyJson } from '../../codec/json.ts';
 import { ValueCounter } from '../../codec/limits.ts';
 import { decodeProtobuf, encodeProtobuf } from '../../codec/protobuf/object.ts';
 import { decodeWatchEvent, encodeWatchEvent } from '../../codec/protobuf/watch.ts';
+import { spliceJsonEvent } from '../../codec/splice/json.ts';
+import { spliceProtobufObject } from '../../codec/splice/protobuf.ts';
 import { jsonFrames, protobufFrames, withLengthPrefix } from '../../codec/watch-frames.ts';
 import type { ResponseTransformer } from '../../skew/read.ts';
 
@@ -12,12 +14,9 @@ export async function* jsonWatch(
   body: AsyncIterable<Buffer>,
   transformer: ResponseTransformer,
 ): AsyncGenerator<Buffer> {
-  for await (const frame of jsonFrames(body)) {
-    const event = frame.length === 1 ? null : parseJson(frame, ValueCounter.unlimited());
-    const [type, object] = [stringAt(event, 'type') ?? '', objectAt(event, 'object')];
-    const shown = object && show(type, object, transformer);
-    yield shown === undefined || shown === object ? frame : Buffer.from(`${stringifyJson({ type, object: shown })}\n`);
-  }
+  const edit = transformer.metadataEdit;
+  for await (const frame of jsonFrames(body))
+    yield (edit && spliceJsonEvent(frame, edit)) ?? shownJson(frame, transformer);
 }
 
 export async function* protobufWatch(
@@ -26,13 +25,26 @@ export async function* protobufWatch(
   serverRelease: Release,
 ): AsyncGenerator<Buffer> {
   for await (const frame of protobufFrames(body)) {
-    const event = decodeWatchEvent(frame);
-    const object = decodeProtobuf(event.object, serverRelease, ValueCounter.unlimited());
-    const shown = show(event.type, object, transformer);
-    yield withLengthPrefix(
-      shown === object ? frame : encodeWatchEvent(event.type, encodeProtobuf(shown, transformer.readerRelease)),
-    );
+    const { type, object } = decodeWatchEvent(frame);
+    const edit = type === 'BOOKMARK' ? undefined : transformer.metadataEdit;
+    const shown =
+      (edit && spliceProtobufObject(object, edit, serverRelease)) ??
+      shownProtobuf(type, object, transformer, serverRelease);
+    yield withLengthPrefix(shown === object ? frame : encodeWatchEvent(type, shown));
   }
+}
+
+function shownJson(frame: Buffer, transformer: ResponseTransformer): Buffer {
+  const event = frame.length === 1 ? null : parseJson(frame, ValueCounter.unlimited());
+  const [type, object] = [stringAt(event, 'type') ?? '', objectAt(event, 'object')];
+  const shown = object && show(type, object, transformer);
+  return shown === undefined || shown === object ? frame : Buffer.from(`${stringifyJson({ type, object: shown })}\n`);
+}
+
+function shownProtobuf(type: string, bytes: Buffer, transformer: ResponseTransformer, serverRelease: Release): Buffer {
+  const object = decodeProtobuf(bytes, serverRelease, ValueCounter.unlimited());
+  const shown = show(type, object, transformer);
+  return shown === object ? bytes : encodeProtobuf(shown, transformer.readerRelease);
 }
 
 function show(type: string, object: JsonObject, transformer: ResponseTransformer): JsonObject {

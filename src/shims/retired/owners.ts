@@ -39,7 +39,9 @@ export const ownerReferences: Shim = {
         const retired = shown.find(({ successor, kind }) => names(reference, successor, kind));
         return retired === undefined ? reference : { ...reference, apiVersion: retired.apiVersion };
       });
-    return { object: show, metadataOnly: show };
+    const metadataKeys =
+      context.kind === 'HorizontalPodAutoscaler' ? undefined : { uses: ['ownerReferences'], hides: [] };
+    return { object: show, metadataOnly: show, metadataKeys };
   },
 };
 

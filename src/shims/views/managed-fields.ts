@@ -8,7 +8,7 @@ function hide(object: JsonObject): JsonObject {
   return withValue(object, ['metadata', 'managedFields'], undefined);
 }
 
-const HIDDEN: View = { object: hide, metadataOnly: hide };
+const HIDDEN: View = { object: hide, metadataOnly: hide, metadataKeys: { uses: [], hides: ['managedFields'] } };
 
 /**
  * Hides `metadata.managedFields` from clients that predate its present form, some of which cannot parse it. It needs no

@@ -7,6 +7,7 @@ import type { Shim, ShimContext, Mutator } from '../shim.ts';
 const LAST_CLIENT_IN_NEED = 15;
 const FIRST_SERVER_WITHOUT = 20;
 const SELF_LINK = ['metadata', 'selfLink'];
+const KEYS = { uses: ['name', 'namespace', 'selfLink'], hides: [] };
 
 /** The server drops a link that is written back, so that is worth no read. This keeps it out of the patch. */
 const STRIP_LINK: Mutator = {
@@ -29,7 +30,12 @@ export const selfLink: Shim = {
       const namespace = stringAt(object, 'metadata', 'namespace') || undefined;
       return withValue(object, SELF_LINK, pathOf({ ...request, namespace, name }));
     };
-    return { object: linked, metadataOnly: linked, list: (list) => withValue(list, SELF_LINK, pathOf(request)) };
+    return {
+      object: linked,
+      metadataOnly: linked,
+      metadataKeys: KEYS,
+      list: (list) => withValue(list, SELF_LINK, pathOf(request)),
+    };
   },
 };
 
