@@ -6,6 +6,8 @@ import type { Endpoint } from '../cluster/kubeconfig.ts';
 export const OLD_CLIENT = 'kube-controller-manager/v1.15.4 (linux/amd64) kubernetes/67d2fcf';
 export const CURRENT_CLIENT = 'kube-controller-manager/v1.34.3 (linux/amd64) kubernetes/df11db1';
 
+const JSON_TYPE = 'application/json';
+
 /** A client that keeps its connections open, as agents do. */
 export class Caller {
   readonly #pool: Pool;
@@ -16,19 +18,33 @@ export class Caller {
     this.#headers = { authorization: `Bearer ${token}`, 'user-agent': userAgent };
   }
 
-  /** Resolves at the headers. */
-  open(method: string, path: string, body?: string, accept = 'application/json'): Promise<Dispatcher.ResponseData> {
-    const type = method === 'PATCH' ? MERGE_PATCH : 'application/json';
+  /** Resolves at the headers. A body is in the encoding that is accepted. */
+  open(method: string, path: string, body?: string | Buffer, accept = JSON_TYPE): Promise<Dispatcher.ResponseData> {
+    const type = method === 'PATCH' ? MERGE_PATCH : accept;
     const headers = { ...this.#headers, accept, ...(body !== undefined && { 'content-type': type }) };
     return this.#pool.request({ method, path, headers, body });
   }
 
-  /** The answer's text. Throws unless it is a success, so that no refusal is ever timed. */
   async text(method: string, path: string, body?: string): Promise<string> {
-    const answer = await this.open(method, path, body);
-    const text = await answer.body.text();
-    if (answer.statusCode >= 300) throw new Error(`${method} ${path} gave ${answer.statusCode}: ${text.slice(0, 300)}`);
-    return text;
+    return (await this.#succeed(method, path, body)).text();
+  }
+
+  async bytes(method: string, path: string, body: Buffer | undefined, accept: string): Promise<Buffer> {
+    return Buffer.from(await (await this.#succeed(method, path, body, accept)).arrayBuffer());
+  }
+
+  /** Reads an answer to its end without keeping it, and gives its size in bytes. */
+  async size(path: string, accept: string): Promise<number> {
+    let bytes = 0;
+    for await (const chunk of await this.#succeed('GET', path, undefined, accept)) bytes += (chunk as Buffer).length;
+    return bytes;
+  }
+
+  /** Throws unless the answer is a success, so that no refusal is ever timed. */
+  async #succeed(...request: Parameters<Caller['open']>): Promise<Dispatcher.ResponseData['body']> {
+    const { statusCode, body } = await this.open(...request);
+    if (statusCode < 300) return body;
+    throw new Error(`${request[0]} ${request[1]} gave ${statusCode}: ${(await body.text()).slice(0, 300)}`);
   }
 
   async json(method: string, path: string, body?: unknown): Promise<Document> {

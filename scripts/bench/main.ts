@@ -9,6 +9,7 @@ import { chartOf } from './chart.ts';
 import { isMiss, tableRow, type Figure, type Measure } from './figure.ts';
 import { cpu } from './measures/cpu.ts';
 import { headers } from './measures/headers.ts';
+import { inference } from './measures/inference.ts';
 import { inspect } from './measures/inspect.ts';
 import { list } from './measures/list.ts';
 import { memory } from './measures/memory.ts';
@@ -18,6 +19,8 @@ import { rewrite } from './measures/rewrite.ts';
 import { soak } from './measures/soak.ts';
 import { stall } from './measures/stall.ts';
 import { start } from './measures/start.ts';
+import { tls } from './measures/tls.ts';
+import { views } from './measures/views.ts';
 import { watches } from './measures/watches.ts';
 import { webhook } from './measures/webhook.ts';
 
@@ -26,12 +29,15 @@ const USUAL: Record<string, Measure> = {
   start,
   cpu,
   rewrite,
+  inference,
   memory,
   restore: restoreTime,
   inspect,
   headers,
   webhook,
   watches,
+  tls,
+  views,
   list,
 };
 const MEASURES = new Map(Object.entries({ ...USUAL, stall, races, soak }));

@@ -142,7 +142,7 @@ export async function raceWithFaults(bench: Bench, increments: number, faults: F
   const { cluster, keep } = bench;
   const port = await freePort();
   const behind = keep(await startNetwork(cluster));
-  let proxy = await startOurs(bench, behind, port);
+  let proxy = await startOurs(bench, { to: behind, port });
   const before = keep(await startNetwork(proxy));
 
   const struck = { cuts: 0, proxyKills: 0, serverKills: 0 };
@@ -151,7 +151,7 @@ export async function raceWithFaults(bench: Bench, increments: number, faults: F
     cuts: () => sleep(struck.cuts % 7).then(() => (struck.cuts % 2 === 0 ? behind : before).cut()),
     async proxyKills() {
       await proxy.stop('SIGKILL');
-      proxy = await startOurs(bench, behind, port);
+      proxy = await startOurs(bench, { to: behind, port });
     },
     async serverKills() {
       await cluster.stopServer('SIGKILL');

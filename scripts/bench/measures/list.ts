@@ -39,12 +39,8 @@ function podTemplate(index: number): object {
 }
 
 /** Reads a list to its end, and gives its size in bytes. */
-async function read(caller: Caller, { collection, accept, items }: Listing): Promise<number> {
-  const { statusCode, body } = await caller.open('GET', `${collection}?limit=${items}`, undefined, accept);
-  if (statusCode !== 200) throw new Error(`the list gave ${statusCode}: ${await body.text()}`);
-  let bytes = 0;
-  for await (const chunk of body) bytes += (chunk as Buffer).length;
-  return bytes;
+function read(caller: Caller, { collection, accept, items }: Listing): Promise<number> {
+  return caller.size(`${collection}?limit=${items}`, accept);
 }
 
 /** One list through a new proxy, while another connection asks the same event loop for `/livez`. */

@@ -29,7 +29,7 @@ export async function memory(bench: Bench): Promise<Figure[]> {
   const beside = `kubectl proxy ${rounded(residentMemory(kubectl.pid))} MiB`;
   const load = `peak over ${rounded(TURNS * 5)} requests, ${WIDTH} at a time, one in five a rewritten PUT`;
   return [
-    { name: 'Resident memory, idle', value: idle, unit: 'MiB', target: 85, detail: beside },
+    { name: 'Resident memory, idle', value: idle, unit: 'MiB', target: 72, detail: beside },
     { name: 'Resident memory, under load', value: peakMemory(proxy.pid), unit: 'MiB', target: 150, detail: load },
   ];
 }

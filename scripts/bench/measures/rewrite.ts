@@ -81,6 +81,6 @@ export async function rewrite(bench: Bench): Promise<Figure[]> {
       target: 1,
       detail: "by the server's own count",
     },
-    figure('Rewritten PUT otherwise', 'unseen', 2.2),
+    figure('Rewritten PUT with a read', 'unseen', 2.2),
   ];
 }

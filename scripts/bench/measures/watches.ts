@@ -9,7 +9,7 @@ const WATCHES = 5000;
 
 async function hold(bench: Bench, userAgent: string): Promise<{ connections: number; memory: number }> {
   const network = bench.keep(await startNetwork(bench.cluster));
-  const proxy = await startOurs(bench, network);
+  const proxy = await startOurs(bench, { to: network });
   const caller = callerOf(bench, proxy, userAgent);
   const collection = `/api/v1/namespaces/${await bench.cluster.namespace()}/configmaps`;
   let told = 0;

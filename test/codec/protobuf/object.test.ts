@@ -196,10 +196,11 @@ test("a list's items are decoded as they arrive", (t) => {
   const bytes = envelope('v1', 'PodList', metadata, good, field(2, Buffer.of(0)));
   const splitter = new ProtobufListSplitter(34);
   const cut = bytes.indexOf(good) + good.length;
-  t.deepEqual(splitter.push(bytes.subarray(0, cut)), [{ metadata: { name: 'a' } }]);
+  const decoded = (chunk) => splitter.push(chunk).map((item) => splitter.decode(item));
+  t.deepEqual(decoded(bytes.subarray(0, cut)), [{ metadata: { name: 'a' } }]);
   t.deepEqual(splitter.name, { apiVersion: 'v1', kind: 'PodList' });
   t.throws(() => splitter.end(), { code: 400 });
-  t.throws(() => splitter.push(bytes.subarray(cut)), { code: 400 });
+  t.throws(() => decoded(bytes.subarray(cut)), { code: 400 });
 
   const list = { apiVersion: 'v1', kind: 'PodList', metadata: { resourceVersion: '7' } };
   t.deepEqual(splitProtobufList(envelope('v1', 'PodList', good, metadata), 34, 1).list, list);
