@@ -8,7 +8,7 @@ import { type Fault, inspect, offsetAt, type Position, REPEATED_KEY } from './ya
 
 /** A serving proxy reads its files again whenever they change, and has little memory to spare for that. */
 const SERVING_LIMITS = { bytes: 16 * 1024 * 1024, tokens: 250_000 };
-const OFFLINE_LIMITS = { bytes: 256 * 1024 * 1024, tokens: 5_000_000 };
+export const OFFLINE_LIMITS = { bytes: 256 * 1024 * 1024, tokens: 5_000_000 };
 
 const NO_BREAK_SPACE = 'this line has a no-break space; replace it with a plain one';
 
@@ -21,6 +21,11 @@ export interface Source {
   problem(location: Location, cause: string): Problem;
 }
 
+export interface DocumentSource extends Source {
+  /** Where the document starts and ends in the text. */
+  readonly range: readonly [start: number, end: number];
+}
+
 export interface ReadOptions {
   /** Numbers come out as the text that was written, so that `1.20` is not `1.2`. */
   readonly numbersAsText?: boolean;
@@ -28,6 +33,8 @@ export interface ReadOptions {
   readonly secret?: boolean;
   /** The process serves nobody, so the file may be as large as a dump of a cluster's objects. */
   readonly offline?: boolean;
+  /** Of a key that is given twice, the last counts. kubectl and Helm read manifests so, and charts rely on it. */
+  readonly repeatedKeys?: boolean;
 }
 
 /**
@@ -35,8 +42,16 @@ export interface ReadOptions {
  * are not empty, and throws an InputError with every syntax error.
  */
 export async function readDocuments(file: string, options: ReadOptions = {}): Promise<Source[]> {
-  const limits = options.offline ? OFFLINE_LIMITS : SERVING_LIMITS;
-  const text = withoutJsonComments(await readText(file, limits.bytes));
+  return parseDocuments(file, await readText(file, limitsOf(options).bytes), options);
+}
+
+function limitsOf({ offline }: ReadOptions): typeof SERVING_LIMITS {
+  return offline ? OFFLINE_LIMITS : SERVING_LIMITS;
+}
+
+/** `readDocuments` for a caller that has read the text, because it needs that too. */
+export async function parseDocuments(file: string, saved: string, options: ReadOptions): Promise<DocumentSource[]> {
+  const text = withoutJsonComments(saved);
   const lineAt = lineFinder(text);
   const problemAt = (offset: number, cause: string): Problem => ({
     file: displayName(file),
@@ -45,9 +60,10 @@ export async function readDocuments(file: string, options: ReadOptions = {}): Pr
   });
 
   const problems: Problem[] = [];
-  const sources: Source[] = [];
+  const sources: DocumentSource[] = [];
   function add(document: Document.Parsed): void {
-    const { faults: oversights, root } = inspect(document);
+    const { faults: found, root } = inspect(document);
+    const oversights = found.filter(([, cause]) => !options.repeatedKeys || cause !== REPEATED_KEY);
     const errors = errorsOf(document, options);
     const faults = [...errors, ...oversights.filter(([, cause]) => errors.length === 0 || cause === REPEATED_KEY)]
       .slice(0, MAX_PROBLEMS)
@@ -58,14 +74,15 @@ export async function readDocuments(file: string, options: ReadOptions = {}): Pr
     if (options.numbersAsText) keepNumbersAsText(document);
     try {
       const value = document.toJS() as Json;
-      if (value !== null) sources.push(sourceOf(value, root, problemAt));
+      const [start, , end] = document.range;
+      if (value !== null) sources.push({ ...sourceOf(value, root, problemAt), range: [start, end] });
     } catch {
       problems.push(problemAt(document.range[0], '<< merges what is not a mapping'));
     }
   }
 
   try {
-    for await (const document of documentsIn(text, limits.tokens)) {
+    for await (const document of documentsIn(text, limitsOf(options).tokens)) {
       add(document);
       if (problems.length >= MAX_PROBLEMS) break;
     }
@@ -98,7 +115,7 @@ export function partOf(source: Source, location: Location, value: Json): Source 
 }
 
 /** Editors allow `//` and block comments in JSON. They become spaces, so that every line keeps its number. */
-function withoutJsonComments(text: string): string {
+export function withoutJsonComments(text: string): string {
   if (!/^\s*(?:[{[]|\/[/*])/.test(text)) return text;
   // An unclosed string or comment matches too, or the search would start over at each of its characters.
   const stringOrComment = /"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|'[^'\n]*'|(?<=^|[\s,])(?:(\/\/.*|\/\*[^]*?\*\/)|\/\*[^]*)/g;
