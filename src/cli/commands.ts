@@ -100,6 +100,11 @@ export const SERVE = {
       help: 'Serve /livez, /readyz, /metrics and /clients over plain HTTP, with no authentication.',
       otherwise: 'off',
     },
+    'metrics-listen': {
+      value: 'HOST:PORT',
+      help: "Serve /metrics alone, which names no client or user. For a node's address, with --admin-listen on loopback.",
+      otherwise: 'off',
+    },
     'memory-budget': {
       value: 'SIZE',
       help: 'The memory for bodies, answers and caches, such as 96Mi. Beyond it, a request waits or gets a 429.',
@@ -188,6 +193,7 @@ export const WEBHOOK = {
     config: { value: 'FILE', help: 'Its webhooks rules are used. Reloaded when it changes, and on SIGHUP.' },
     observe: SERVE.flags.observe,
     'admin-listen': SERVE.flags['admin-listen'],
+    'metrics-listen': SERVE.flags['metrics-listen'],
     'memory-budget': SERVE.flags['memory-budget'],
     'receive-timeout': SERVE.flags['receive-timeout'],
     'shutdown-delay': {

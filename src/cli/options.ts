@@ -21,6 +21,7 @@ import { defaultKubeconfig, defaultStateDirectory, isSameFile } from './location
 export interface ServiceOptions extends AssumedClientFlags {
   readonly listen: ListenAddress;
   readonly adminListen: TcpAddress | undefined;
+  readonly metricsListen: TcpAddress | undefined;
   readonly certificate: CertificateFiles | undefined;
   readonly extraNames: readonly string[];
   readonly stateDir: string;
@@ -92,6 +93,7 @@ export function readServiceOptions(
     listen,
     ...readAssumedClientFlags(line),
     adminListen: line.parsed('admin-listen', parsePlainAddress),
+    metricsListen: line.parsed('metrics-listen', parsePlainAddress),
     certificate: serving && { ...serving, caFile: line.text('tls-ca-file') },
     extraNames: line.all('tls-san', parseHostName),
     stateDir: resolve(line.text('state-dir') ?? defaultStateDirectory(environment)),

@@ -10,7 +10,8 @@ import { Budget } from '../proxy/budget.ts';
 import type { Reloader } from '../reload/reloader.ts';
 import type { ClientStats } from '../report/client-stats.ts';
 import { urlOf, type ListenAddress } from '../server/address.ts';
-import { serveAdmin } from '../server/admin/endpoints.ts';
+import { serveAdmin, serveMetrics } from '../server/admin/endpoints.ts';
+import type { Observed } from '../server/admin/observed.ts';
 import { listen, type ListenerOptions } from '../server/listener.ts';
 import { createNotices } from '../server/notices.ts';
 import type { Upstream } from '../upstream/upstream.ts';
@@ -68,25 +69,26 @@ export async function startService(
   });
   await onListening(listener.address);
 
-  const admin =
-    options.adminListen &&
-    (await serveAdmin(options.adminListen, {
-      stats,
-      traffic: listener.traffic,
-      budget: parts.budget,
-      upstream,
-      reloads: reloader.states,
-      certificateExpiry: () => parts.tls?.serving.current.expires,
-      stopping,
-      observe,
-      version: version(),
-    }));
+  const observed: Observed = {
+    stats,
+    traffic: listener.traffic,
+    budget: parts.budget,
+    upstream,
+    reloads: reloader.states,
+    certificateExpiry: () => parts.tls?.serving.current.expires,
+    stopping,
+    observe,
+    version: version(),
+  };
+  const metrics = options.metricsListen && (await serveMetrics(options.metricsListen, observed));
+  const admin = options.adminListen && (await serveAdmin(options.adminListen, observed));
   const assumedRelease = assumed.release === undefined ? undefined : formatRelease(assumed.release);
   const memoryBudget = `${Math.round(parts.budget.bytes / MIB)}Mi`;
   logger.info(
     {
       address: urlOf(listener.address),
       admin: admin && urlOf(admin),
+      metrics: metrics && urlOf(metrics),
       ...logFields,
       observe,
       assumedRelease,

@@ -8,12 +8,33 @@ import type { ListenAddress, TcpAddress } from '../address.ts';
 import { bind } from '../bind.ts';
 import type { Observed } from './observed.ts';
 
-const OK = { type: 'text/plain; charset=utf-8', body: 'ok\n' };
+interface Page {
+  readonly type: string;
+  readonly body: string;
+}
+
+const OK: Page = { type: 'text/plain; charset=utf-8', body: 'ok\n' };
 
 /** Serves the proxy's own health, metrics and clients until the process ends. Nothing here reaches the API server. */
 export function serveAdmin(address: TcpAddress, observed: Observed): Promise<ListenAddress> {
+  return serve(address, (path) => answer(path, observed));
+}
+
+/** Serves the metrics and nothing else, for an address that others can reach. */
+export function serveMetrics(address: TcpAddress, observed: Observed): Promise<ListenAddress> {
+  return serve(address, (path) => {
+    if (path !== '/metrics') throw new StatusError(404, 'this address serves only /metrics');
+    return answer(path, observed);
+  });
+}
+
+function serve(address: TcpAddress, pageAt: (path: string) => Promise<Page>): Promise<ListenAddress> {
+  async function pageFor({ method, url = '' }: IncomingMessage): Promise<Page> {
+    if (method !== 'GET' && method !== 'HEAD') throw new StatusError(405, 'the admin endpoints take only GET');
+    return pageAt(splitTarget(url)[0]);
+  }
   const server = createServer({ headersTimeout: 10_000, requestTimeout: 10_000 }, (request, response) => {
-    answer(request, observed).then(
+    pageFor(request).then(
       ({ type, body }) =>
         response.writeHead(200, { 'content-type': type, 'x-content-type-options': 'nosniff' }).end(body),
       (error: unknown) => refuse(response, StatusError.from(error)),
@@ -23,12 +44,8 @@ export function serveAdmin(address: TcpAddress, observed: Observed): Promise<Lis
   return bind(server, address);
 }
 
-async function answer(
-  { method, url = '' }: IncomingMessage,
-  observed: Observed,
-): Promise<{ type: string; body: string }> {
-  if (method !== 'GET' && method !== 'HEAD') throw new StatusError(405, 'the admin endpoints take only GET');
-  switch (splitTarget(url)[0]) {
+async function answer(path: string, observed: Observed): Promise<Page> {
+  switch (path) {
     // A restart mends no outage of the API server, so liveness does not depend on it.
     case '/livez':
       return OK;
