@@ -49,7 +49,7 @@ export function assumeProgram(
   return { release, rules: tool === 'helm' ? [{ name: 'helm', untypedPut: true }] : [] };
 }
 
-function parseVersion(text: string): Release {
+export function parseVersion(text: string): Release {
   const release = parseRelease(text);
   if (release === undefined) throw new Error(`${JSON.stringify(text)} is not a Kubernetes release such as 1.15`);
   return release;

@@ -240,6 +240,61 @@ export const INSPECT = {
   },
 } as const satisfies Command;
 
+/** The flags of `serve` that `inject --set` takes. The others are the sidecar's own, or need files that it lacks. */
+export const SIDECAR_SETTINGS: readonly string[] = [
+  'identity',
+  'upstream',
+  'serve-retired-apis',
+  'unidentified',
+  'metrics-listen',
+  'memory-budget',
+  'receive-timeout',
+  'shutdown-delay',
+  'shutdown-timeout',
+  'log-level',
+  'log-format',
+] satisfies ServeFlag[];
+
+export const INJECT = {
+  summary:
+    "Add the sidecar to the workloads in a manifest, and print it: for kubectl apply -f - and Helm's --post-renderer. " +
+    'Reads standard input by default. Comments and other objects stay as they are.',
+  argument: '[FILE]',
+  flags: {
+    container: {
+      value: 'NAME',
+      repeatable: true,
+      help: "The agent's container or init container. Workloads without it are left alone.",
+      otherwise: "the one whose image has Kubernetes' libraries",
+    },
+    'client-version': {
+      value: '1.N',
+      help: "The agent's release. With this and --container, no image is read.",
+      otherwise: 'read from its image, with the credentials of docker login',
+    },
+    config: { value: 'FILE', help: 'Rules on top of the built-in ones. They go into the pod, with their crds.' },
+    image: {
+      value: 'REFERENCE',
+      help: "The proxy's image. None is published, so build and push one.",
+      otherwise: "that of the sidecar which is already there, or else the name in deploy/'s manifests",
+    },
+    observe: { help: 'Have the sidecar change nothing, and report what it would have done.' },
+    set: {
+      value: 'FLAG[=VALUE]',
+      repeatable: true,
+      help: `A flag of serve for the sidecar: ${SIDECAR_SETTINGS.join(', ')}.`,
+    },
+    'proxy-port': {
+      value: 'PORT',
+      help: "The sidecar's port. Its admin port is the next one.",
+      otherwise:
+        "6553, or the next free pair; with hostNetwork, a pair from 61000 that follows from the workload's name",
+    },
+    'plain-http': INSPECT.flags['plain-http'],
+    remove: { help: 'Take the sidecar out, and give back the manifest as it was. The other flags have no effect.' },
+  },
+} as const satisfies Command;
+
 export const CHECK_CONFIG = {
   summary: 'Report every problem of a configuration with its line, and exit 1 if there is one.',
   argument: 'FILE',
@@ -265,6 +320,7 @@ export const COMMANDS = {
   webhook: WEBHOOK,
   explain: EXPLAIN,
   inspect: INSPECT,
+  inject: INJECT,
   'check-config': CHECK_CONFIG,
   report: REPORT,
 } as const;

@@ -2,7 +2,18 @@
 import { messageOf } from '../api/status.ts';
 import { printable } from '../config/input-error.ts';
 import { standardError } from '../log/standard-error.ts';
-import { CHECK_CONFIG, COMMANDS, EXPLAIN, INSPECT, REPORT, RUN, SERVE, WEBHOOK, type CommandName } from './commands.ts';
+import {
+  CHECK_CONFIG,
+  COMMANDS,
+  EXPLAIN,
+  INJECT,
+  INSPECT,
+  REPORT,
+  RUN,
+  SERVE,
+  WEBHOOK,
+  type CommandName,
+} from './commands.ts';
 import { CommandLine, UsageError, type Command } from './flags.ts';
 import { helpFor, version } from './help.ts';
 
@@ -56,6 +67,8 @@ async function dispatch(name: CommandName, args: readonly string[]): Promise<num
     }
     case 'inspect':
       return (await import('./commands/inspect.ts')).inspect(read(INSPECT));
+    case 'inject':
+      return (await import('./commands/inject.ts')).inject(read(INJECT));
     case 'check-config':
       return (await import('./commands/check-config.ts')).checkConfig(argumentOf(read(CHECK_CONFIG)));
     case 'report':

@@ -1,0 +1,74 @@
+/** Where the parts of a YAML document stand in its text, and how a new part is written there. */
+import { isCollection, isNode, isPair, isScalar, type Node, parseDocument, stringify, visit } from 'yaml';
+
+import type { Json } from '../../api/json.ts';
+import { withoutJsonComments } from '../../config/documents.ts';
+
+export interface Parsed {
+  readonly text: string;
+  readonly root: Node | null;
+  readonly value: Json;
+}
+
+/** Reads one document as Kubernetes does, by YAML 1.1: `no` is false, and `0400` is octal. Throws if it is not YAML. */
+export function parseManifest(text: string): Parsed {
+  const document = parseDocument(withoutJsonComments(text), { merge: true, uniqueKeys: false, logLevel: 'error' });
+  if (document.errors[0] !== undefined) throw document.errors[0];
+  visit(document, {
+    Scalar(role, scalar) {
+      if (role === 'key' || scalar.type !== 'PLAIN' || scalar.tag) return;
+      const { source = '' } = scalar;
+      if (/^0[0-7]+$/.test(source)) scalar.value = parseInt(source, 8);
+      else if (/^(y|Y|yes|Yes|YES|on|On|ON)$/.test(source)) scalar.value = true;
+      else if (/^(n|N|no|No|NO|off|Off|OFF)$/.test(source)) scalar.value = false;
+    },
+  });
+  // The reader of the whole file has already bounded what aliases add.
+  return { text, root: document.contents, value: document.toJS({ maxAliasCount: -1 }) as Json };
+}
+
+export function lineStart(text: string, offset: number): number {
+  return offset === 0 ? 0 : text.lastIndexOf('\n', offset - 1) + 1;
+}
+
+export function lineEnd(text: string, offset: number): number {
+  const end = text.indexOf('\n', offset);
+  return end < 0 ? text.length : end;
+}
+
+export function columnOf(text: string, offset: number): number {
+  return offset - lineStart(text, offset);
+}
+
+export function startOf(node: unknown): number {
+  return isPair(node) ? startOf(node.key) : (isNode(node) && node.range?.[0]) || 0;
+}
+
+/** Just after the last character of a node or a pair. The parser's own range takes in the comments that follow. */
+export function endOf(text: string, node: unknown): number {
+  if (isPair(node)) return endOf(text, node.value ?? node.key);
+  if (isCollection(node) && !node.flow) return endOf(text, node.items.at(-1));
+  const [start = 0, end = 0] = (isNode(node) && node.range) || [];
+  if (!isScalar(node) || !node.type?.startsWith('BLOCK')) return end;
+  const source = text.slice(start, end);
+  // After `|+`, blank lines are part of the value.
+  return start + (/^.\d?\+/.test(source) ? source.replace(/\n$/, '') : source.trimEnd()).length;
+}
+
+/** A collection in block style, whose first line is already indented by `column`. */
+export function blockText(value: Json, column: number): string {
+  const text = stringify(value, { version: '1.1', lineWidth: 0, singleQuote: true, aliasDuplicateObjects: false });
+  return text.replace(/\n$/, '').replace(/\n(?=.)/g, `\n${' '.repeat(column)}`);
+}
+
+/** What goes before each item of a flow collection, after the comma: a space, or a line break and the indentation. */
+export function flowGap(text: string, node: Node): string {
+  const first = startOf(isCollection(node) ? node.items[0] : undefined);
+  const before = text.slice(lineStart(text, first), first);
+  return before.trim() === '' ? `\n${before}` : ' ';
+}
+
+/** JSON is flow style too, so a manifest in JSON stays one. */
+export function flowText(value: Json, gap: string): string {
+  return gap === ' ' ? JSON.stringify(value) : JSON.stringify(value, undefined, 2).replaceAll('\n', gap);
+}
