@@ -54,21 +54,19 @@ function replacement(intended: JsonObject): Patch {
   return { type: 'json', body: [{ op: 'replace', path: '', value: intended }] };
 }
 
+/** For two values that differ. */
 function operationsBetween(patched: Json | undefined, intended: Json | undefined, path: string): Json[] {
-  if (equal(patched, intended)) return [];
+  const below = (step: string | number, before: Json | undefined, after: Json | undefined): Json[] =>
+    equal(before, after) ? [] : operationsBetween(before, after, path + pointerStep(step));
   if (intended === undefined) return [{ op: 'remove', path }];
   if (isObject(patched) && isObject(intended)) {
-    return keysOf(patched, intended).flatMap((key) =>
-      operationsBetween(own(patched, key), own(intended, key), path + pointerStep(key)),
-    );
+    return keysOf(patched, intended).flatMap((key) => below(key, own(patched, key), own(intended, key)));
   }
   if (Array.isArray(patched) && Array.isArray(intended) && patched.length <= intended.length) {
     // Either guess about where items were added gives the same list. The right one gives a shorter patch.
     const isAppended = valueAt(patched[0], 'name') === valueAt(intended[0], 'name');
     const start = isAppended ? 0 : intended.length - patched.length;
-    return intended.flatMap((item, index) =>
-      operationsBetween(patched[index - start], item, path + pointerStep(index)),
-    );
+    return intended.flatMap((item, index) => below(index, patched[index - start], item));
   }
   return [{ op: patched === undefined ? 'add' : 'replace', path, value: intended }];
 }

@@ -55,12 +55,15 @@ function isDisplaced(edit: StructEdit, key: string, value: Json): boolean {
   if (field === undefined ? !isObject(value) : field.oneOf === undefined) return false;
   const oneOfAt = (name: string): string | undefined =>
     servedField(knowledge, name)?.oneOf ?? memberOf(knowledge, name)?.known.oneOf;
-  const types = [knowledge.known, knowledge.served];
-  const members = types.flatMap((type) => (type.is === 'struct' ? [...type.fields.keys()] : [])).filter(oneOfAt);
-  const chosen = members.filter((name) => isChosen(edit, name)).map(oneOfAt);
+  const membersIn = (struct: JsonObject): string[] => Object.keys(struct).filter(oneOfAt);
+  const chosen = membersIn(edit.sent)
+    .filter((name) => isChosen(edit, name))
+    .map(oneOfAt);
   if (field !== undefined) return chosen.includes(field.oneOf);
   // A struct that is newer than the schema is the member of a one-of that would otherwise have had none.
-  const filled = members.filter((name) => isSet(stored, name, knowledge)).map(oneOfAt);
+  const filled = membersIn(stored)
+    .filter((name) => isSet(stored, name, knowledge))
+    .map(oneOfAt);
   return chosen.some((oneOf) => !filled.includes(oneOf));
 }
 

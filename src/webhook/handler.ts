@@ -119,13 +119,13 @@ async function withinTimeout(context: HttpContext, exchange: (signal: AbortSigna
   const seconds = /[?&]timeout=([1-9]\d{0,4})s(?:&|$)/.exec(context.target)?.[1];
   if (seconds === undefined) return exchange(context.signal);
   const controller = new AbortController();
-  const { signal } = context;
-  signal.throwIfAborted();
-  signal.addEventListener('abort', () => controller.abort(signal.reason));
   const expire = (): void => controller.abort(new StatusError(504, `the webhook did not answer within ${seconds} s`));
   const timer = setTimeout(expire, Number(seconds) * 1000);
+  let reply: Reply | undefined;
+  // An answer that has been read whole leaves nothing to stop, and aborting is costly.
+  context.onClose(() => Buffer.isBuffer(reply?.body) || controller.abort());
   try {
-    return await exchange(controller.signal);
+    return (reply = await exchange(controller.signal));
   } finally {
     clearTimeout(timer);
   }
