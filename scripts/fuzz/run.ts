@@ -49,10 +49,11 @@ async function runCase(tally: Tally, number: number): Promise<void> {
   const flags = `--seed ${options.seed} --only ${tally.name} --case ${number}`;
   note(flags);
   const test = await TARGETS[tally.name]!(new Random(flags));
+  const slowMs = options.slowMs * (test.slowness ?? 1);
   let { error, ms } = await attempt(test);
   // The first run may have paid for loading or compiling code.
-  if (ms > options.slowMs) ms = (await attempt(test)).ms;
-  if (ms > options.slowMs) error = `${test.input.length} bytes took ${Math.round(ms)} ms`;
+  if (ms > slowMs) ms = (await attempt(test)).ms;
+  if (ms > slowMs) error = `${test.input.length} bytes took ${Math.round(ms)} ms`;
   if (Object.keys(Object.prototype).length > 0) throw new Error('Object.prototype was changed');
   tally.slowestMs = Math.max(tally.slowestMs, ms);
   const outcome = error === undefined ? 'accepted' : isRefusal(error) ? 'refused' : 'failed';

@@ -2,7 +2,7 @@
 import { LRUCache } from 'lru-cache';
 
 import { StatusError } from '../api/status.ts';
-import type { Account, Interrupt } from './account.ts';
+import type { Account, Awaited, Interrupt } from './account.ts';
 import { defaultBudget, MIB } from './budget-size.ts';
 
 /** A lease renewal or a status report needs less than this. Room is kept for such, in the budget and in each share. */
@@ -39,6 +39,12 @@ interface Holding {
   isClosed: boolean;
 }
 
+interface Pause {
+  readonly since: number;
+  readonly awaits: Awaited;
+  readonly interrupt: Interrupt;
+}
+
 interface Waiter {
   readonly bytes: number;
   readonly deadline: number;
@@ -59,7 +65,7 @@ export class Budget {
   readonly #callers = new Map<string, Group>();
   readonly #acceptedKeys = new LRUCache<string, true>({ max: 4096, ttl: 60 * 60_000 });
   /** The one that has stood still for longest comes first. */
-  readonly #interruptible = new Map<Holding, { readonly since: number; readonly interrupt: Interrupt }>();
+  readonly #interruptible = new Map<Holding, Pause>();
   readonly #waiters = new Map<Holding, Waiter>();
   #poll: NodeJS.Timeout | undefined;
   #isServing = false;
@@ -97,11 +103,11 @@ export class Budget {
       waitFor: (bytes) => this.#waitFor(holding, Math.min(bytes, this.#forLarge)),
       overdraw: (bytes) => {
         if (bytes <= holding.bytes || holding.isClosed) return;
-        this.#makeRoom(holding, bytes, false);
+        this.#makeRoom(holding, bytes);
         this.#resize(holding, bytes);
       },
       shrinkTo: (bytes) => this.#resize(holding, Math.min(bytes, holding.bytes)),
-      interruptible: (interrupt) => this.#setInterrupt(holding, interrupt),
+      interruptible: (interrupt, awaits) => this.#setInterrupt(holding, interrupt, awaits),
       accepted: () => this.#accept(holding),
       close: () => this.#close(holding),
     };
@@ -110,19 +116,22 @@ export class Budget {
   #growTo(holding: Holding, bytes: number): void {
     if (bytes <= holding.bytes) return;
     if (bytes > this.#forLarge) throw this.#refusal(this.#neverFits());
-    if (holding.isClosed || !this.#makeRoom(holding, bytes, false)) throw this.#refusal(this.#noRoom());
+    if (holding.isClosed || !this.#makeRoom(holding, bytes)) throw this.#refusal(this.#noRoom());
     this.#resize(holding, bytes);
   }
 
   #waitFor(holding: Holding, bytes: number): Promise<void> | undefined {
     if (bytes <= holding.bytes) return undefined;
     if (holding.isClosed) return Promise.reject(this.#noRoom());
-    if ((bytes <= SMALL_BYTES || this.#waiters.size === 0) && this.#makeRoom(holding, bytes, true)) {
+    // A large request joins the queue even if there is room, so that it has a turn of the event loop to itself.
+    if (bytes <= SMALL_BYTES && this.#makeRoom(holding, bytes)) {
       this.#resize(holding, bytes);
       return undefined;
     }
     // Those that wait hold memory too, and must leave the room that is kept for small requests.
-    if (this.#excess(holding, holding.bytes, false).ofShare > 0) return Promise.reject(this.#refusal(this.#noRoom()));
+    if (this.#excess(holding, holding.bytes, false).ofShare > 0 && !this.#makeRoom(holding, bytes)) {
+      return Promise.reject(this.#refusal(this.#noRoom()));
+    }
     return new Promise((resolve, reject) => {
       const settle = (refusal?: StatusError): void => {
         this.#waiters.delete(holding);
@@ -131,8 +140,7 @@ export class Budget {
         else reject(refusal);
       };
       this.#waiters.set(holding, { bytes, deadline: performance.now() + (this.#options.waitMs ?? 10_000), settle });
-      // Otherwise requests that each hold a part could wait for one another.
-      this.#setInterrupt(holding, settle);
+      this.#setInterrupt(holding, settle, 'proxy');
       this.#serveSoon();
     });
   }
@@ -151,12 +159,17 @@ export class Budget {
     const queue = [...this.#waiters].sort(([a], [b]) => Number(b.isAccepted) - Number(a.isAccepted));
     for (const [holding, { bytes, deadline, settle }] of queue) {
       if (!this.#waiters.has(holding)) continue;
-      if (this.#makeRoom(holding, bytes, true)) {
+      if (this.#makeRoom(holding, bytes)) {
         this.#resize(holding, bytes);
         settle();
         return this.#serveSoon();
       }
       if (now >= deadline) settle(this.#refusal(this.#noRoom()));
+    }
+    const holders = queue.filter(([holding]) => holding.bytes > 0 && this.#waiters.has(holding));
+    // If those that wait hold nearly all that is held, they are waiting for one another, and the last one gives way.
+    if (holders.length > 1 && holders.reduce((rest, [{ bytes }]) => rest - bytes, this.held) <= SMALL_BYTES) {
+      holders.at(-1)?.[1].settle(this.#refusal(this.#noRoom()));
     }
     if (this.#waiters.size > 0) this.#poll = setTimeout(() => this.#serve(), POLL_MS);
   }
@@ -176,16 +189,16 @@ export class Budget {
   }
 
   /** Whether `holding` fits at this size. If it would without some requests that stand still, those are given up. */
-  #makeRoom(holding: Holding, bytes: number, canWait: boolean): boolean {
+  #makeRoom(holding: Holding, bytes: number): boolean {
     let { ofShare, ofBudget } = this.#excess(holding, bytes);
     if (ofShare <= 0 && ofBudget <= 0) return true;
     const stalledBefore = performance.now() - (this.#options.graceMs ?? 5000);
-    const outranksStrangers = holding.isAccepted || !canWait;
     const victims: [Holding, Interrupt][] = [];
-    for (const [other, { since, interrupt }] of this.#interruptible) {
+    for (const [other, { since, interrupt, awaits }] of this.#interruptible) {
       const isInGroup = other.group === holding.group;
       if (other === holding || other.bytes === 0 || (ofBudget <= 0 && !isInGroup)) continue;
-      if (since > stalledBefore && (other.isAccepted || !outranksStrangers)) continue;
+      const hasGrace = other.isAccepted || (awaits === 'proxy' && !holding.isAccepted);
+      if (hasGrace && since > stalledBefore) continue;
       victims.push([other, interrupt]);
       ofBudget -= other.bytes;
       if (isInGroup) ofShare -= other.bytes;
@@ -213,9 +226,10 @@ export class Budget {
     }
   }
 
-  #setInterrupt(holding: Holding, interrupt: Interrupt | undefined): void {
+  #setInterrupt(holding: Holding, interrupt: Interrupt | undefined, awaits: Awaited = 'caller'): void {
     this.#interruptible.delete(holding);
-    if (interrupt && !holding.isClosed) this.#interruptible.set(holding, { since: performance.now(), interrupt });
+    if (interrupt && !holding.isClosed)
+      this.#interruptible.set(holding, { since: performance.now(), awaits, interrupt });
   }
 
   /** The caller's other requests stop being a stranger's too. */

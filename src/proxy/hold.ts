@@ -60,7 +60,7 @@ export async function convertYaml(context: RequestContext, job: Job): Promise<Bu
   await memory.waitFor(before + Math.min(THREAD.base + THREAD.perByte * job.source.length, THREAD.most));
   const given = new AbortController();
   context.onClose(() => given.abort());
-  memory.interruptible((refusal) => given.abort(refusal));
+  memory.interruptible((refusal) => given.abort(refusal), 'proxy');
   try {
     const { convertInThread } = await import('../codec/yaml/thread.ts');
     return Buffer.from(await convertInThread(job, given.signal));

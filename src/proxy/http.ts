@@ -135,6 +135,7 @@ export class HttpContext implements RequestContext {
   /** The one place where an error becomes a response. */
   fail(error: unknown): void {
     const { closed, writableEnded, headersSent } = this.#response;
+    this.#memory?.close();
     if (closed || writableEnded) return;
     const { logger } = this.#resources;
     const refusal = StatusError.from(error);

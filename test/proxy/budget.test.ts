@@ -133,10 +133,12 @@ test('a wait ends with a 429, or when its caller leaves', async (t) => {
 });
 
 test('requests that each hold a part do not wait for one another for ever', async (t) => {
-  const budget = budgetOf({ graceMs: 1 });
+  const budget = budgetOf();
   const accounts = ['a', 'b'].map((key) => budget.open(key, true));
   for (const account of accounts) account.growTo(30 * MIB);
-  const outcomes = await Promise.allSettled(accounts.map(async (account) => account.waitFor(60 * MIB)));
+  const outcomes = await Promise.allSettled(
+    accounts.map(async (account) => account.waitFor(60 * MIB).finally(() => account.close())),
+  );
   t.deepEqual(
     outcomes.map(({ status }) => status),
     ['fulfilled', 'rejected'],

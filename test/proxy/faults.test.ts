@@ -29,7 +29,7 @@ const stored = (resourceVersion = '7', spec = {}) => ({
   spec,
 });
 
-async function start(t, handle, { observe = false } = {}) {
+async function start(t, handle, { observe = false, budget = new Budget({ bytes: 96 << 20 }) } = {}) {
   const mock = await startMock(t, { handle });
   const { upstream } = await startFront(t, mock);
   const settings = await loadSettings(undefined, undefined);
@@ -43,7 +43,7 @@ async function start(t, handle, { observe = false } = {}) {
     namesWriters: false,
     recorder,
     logger,
-    budget: new Budget({ bytes: 96 << 20 }),
+    budget,
   });
   const server = http.createServer((request, response) => proxy.handle(request, response, ANONYMOUS));
   await once(server.listen(0, '127.0.0.1'), 'listening');
@@ -222,3 +222,24 @@ for (const [what, path, opening, separator] of [
     await t.throwsAsync(client.get(path));
   });
 }
+
+test('a caller that does not read its answers gives their memory up to its next request', async (t) => {
+  const budget = new Budget({ bytes: 16 << 20, graceMs: 1 });
+  const large = stored('7', { providerID: 'x'.repeat(1_500_000) });
+  // Many gets to a connection, so that the answers fill its buffers.
+  const { client, port } = await start(t, (_, response) => answer(response, 200, large), { budget });
+  const gets = `GET ${NODE} HTTP/1.1\r\nHost: x\r\nUser-Agent: ${OLD}\r\n\r\n`.repeat(6);
+  for (let i = 0; i < 4; i++) rawConnection(t, port, gets).socket.pause();
+  await eventually('one is given up', () => budget.refusals > 0);
+  t.true(budget.held <= budget.bytes);
+  await eventually('there is room', async () => (await client.get(NODE)).status === 200);
+});
+
+test('the answer to a write is never refused for want of memory', async (t) => {
+  const budget = new Budget({ bytes: 16 << 20, waitMs: 1 });
+  const large = stored('8', { providerID: 'x'.repeat(1_500_000) });
+  const { client } = await start(t, (_, response) => answer(response, 200, large), { budget });
+  budget.open('another', true).growTo(12 << 20);
+  t.is((await client.get(NODE)).status, 429);
+  t.is((await client.patch(NODE, { metadata: { labels: { a: 'b' } } })).status, 200);
+});

@@ -41,7 +41,7 @@ function fileTarget(sample: string, read: (file: string) => Promise<unknown>): T
     ])();
     const file = join(scratch.path, 'input.yaml');
     writeFileSync(file, input);
-    return { input, run: () => read(file) };
+    return { input, slowness: 5, run: () => read(file) };
   };
 }
 

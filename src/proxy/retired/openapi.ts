@@ -25,6 +25,7 @@ const FIRST_WITH_TYPED_STRUCTS: Release = 14;
 
 /** Thousands of CRDs make a larger document. Parsed JSON takes several times the memory of its text. */
 const LIMIT_MIB = { protobuf: 32, json: 16 };
+const COST_PER_BYTE = { protobuf: 2, json: 4 };
 
 /** By the answer's ETag. They take a tenth of a second to make, and Helm asks for the document in every run. */
 const ENCODED_ADDITIONS = new LRUCache<string, Buffer>({ max: 4 });
@@ -65,7 +66,9 @@ export async function extendedOpenApi(
   if (status !== 200) return { status, headers, body: plainBody(response) };
 
   const encoding = rest['content-type']?.includes('json') ? 'json' : 'protobuf';
-  const document = await readUpTo(plainBody(response), LIMIT_MIB[encoding] * 2 ** 20, (bytes) => context.hold(bytes));
+  const document = await readUpTo(plainBody(response), LIMIT_MIB[encoding] * 2 ** 20, (bytes) =>
+    context.hold(bytes * COST_PER_BYTE[encoding]),
+  );
   if (!Buffer.isBuffer(document)) {
     const warning = `299 - "kube-skew-proxy: retired versions are not added to an OpenAPI document of over ${LIMIT_MIB[encoding]} MiB"`;
     return { status, headers: { ...headers, warning }, body: document };

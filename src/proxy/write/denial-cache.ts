@@ -3,6 +3,9 @@ import { LRUCache } from 'lru-cache';
 import { pathOf, type ResourceRef } from '../../api/request.ts';
 import type { RequestContext } from '../context.ts';
 
+/** Longer than the path of any object. Anyone can be denied a path of 100 kB. */
+const MAX_KEY_LENGTH = 1024;
+
 /** A request of the proxy's own making, as RBAC sees it. */
 export interface Access {
   readonly verb: 'get' | 'list' | 'patch';
@@ -19,7 +22,9 @@ export class DenialCache {
   readonly #collections = new LRUCache<string, true>({ max: 1024, ttl: 10 * 60_000 });
 
   add(context: RequestContext, access: Access): void {
-    this.#objects.set(keyOf(context, access), true);
+    const key = keyOf(context, access);
+    if (key.length > MAX_KEY_LENGTH) return;
+    this.#objects.set(key, true);
     this.#collections.set(keyOf(context, access, '*'), true);
   }
 

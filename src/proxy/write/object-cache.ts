@@ -9,7 +9,7 @@ import { objectRefOf, type Plan } from '../../skew/plan.ts';
 import { type BufferedResponse, objectIfAny, succeeded } from '../../upstream/response.ts';
 import type { PlannedRequest } from '../send.ts';
 
-/** A key, the answer's headers, and the pooled buffer that a small body keeps alive. */
+/** The answer's headers, and the pooled buffer that a small body keeps alive. */
 const ENTRY_OVERHEAD = 8 * 1024;
 const KEEP_MS = 5 * 60_000;
 
@@ -36,7 +36,7 @@ export class ObjectCache {
   constructor(maxBytes: number) {
     this.#responses = new LRUCache({
       maxSize: maxBytes,
-      sizeCalculation: ({ body, gzipped }) => body.length + (gzipped?.length ?? 0) + ENTRY_OVERHEAD,
+      sizeCalculation: ({ body, gzipped }, key) => key.length + body.length + (gzipped?.length ?? 0) + ENTRY_OVERHEAD,
       ttl: KEEP_MS,
     });
   }
