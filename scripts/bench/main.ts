@@ -11,6 +11,7 @@ import { cpu } from './measures/cpu.ts';
 import { headers } from './measures/headers.ts';
 import { inference } from './measures/inference.ts';
 import { inspect } from './measures/inspect.ts';
+import { limits } from './measures/limits.ts';
 import { list } from './measures/list.ts';
 import { memory } from './measures/memory.ts';
 import { races } from './measures/races.ts';
@@ -39,6 +40,7 @@ const USUAL: Record<string, Measure> = {
   tls,
   views,
   list,
+  limits,
 };
 const MEASURES = new Map(Object.entries({ ...USUAL, stall, races, soak }));
 

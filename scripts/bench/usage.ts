@@ -28,3 +28,8 @@ export function peakMemory(pid: number): number {
 export function openDescriptors(pid: number): number {
   return readdirSync(`/proc/${pid}/fd`).length;
 }
+
+/** The time for which its event loop's thread has been on a processor, in milliseconds. Other load does not add to it. */
+export function mainThreadTime(pid: number): number {
+  return Number(readFileSync(`/proc/${pid}/schedstat`, 'utf8').split(' ')[0]) / 1e6;
+}
