@@ -1,6 +1,7 @@
 # flannel 0.7.0 behind the proxy. It takes no kubeconfig, so it gets the proxy's address in the in-cluster variables, and
 # a copy of its service account folder with the proxy's ca.crt. It reads net-conf.json from the ConfigMap
 # kube-flannel-cfg of your flannel installation, which also provides the CNI configuration.
+# The sidecar is kept up to date by scripts/sidecar-manifests.ts.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: { name: kube-flannel-ds, namespace: kube-system }
@@ -52,6 +53,8 @@ spec:
           volumeMounts:
             - { name: kube-skew-proxy-state, mountPath: /var/lib/kube-skew-proxy }
             - { name: kube-skew-proxy-agent, mountPath: /agent }
+          ports:
+            - { name: skew-proxy, containerPort: 6557 }
           # A kubelet starts containers in order and waits for this hook, so the agent finds the proxy listening.
           lifecycle:
             postStart:
@@ -68,7 +71,7 @@ spec:
             initialDelaySeconds: 10
             timeoutSeconds: 5
           readinessProbe:
-            httpGet: { host: 127.0.0.1, port: 6558, path: /readyz }
+            httpGet: { host: 127.0.0.1, port: 6558, path: /livez } # so that an outage of the API server leaves the pod ready
             timeoutSeconds: 5
           resources:
             requests: { cpu: 20m, memory: 96Mi }
@@ -90,21 +93,21 @@ spec:
             - { name: POD_NAME, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
             - { name: POD_NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
           volumeMounts:
+            - { name: run, mountPath: /run }
+            - { name: flannel-cfg, mountPath: /etc/kube-flannel, readOnly: true }
             - name: kube-skew-proxy-agent
               mountPath: /var/run/secrets/kubernetes.io/serviceaccount
               readOnly: true
-            - { name: run, mountPath: /run }
-            - { name: flannel-cfg, mountPath: /etc/kube-flannel, readOnly: true }
           resources:
             requests: { cpu: 100m, memory: 50Mi }
           securityContext:
             capabilities: { add: [NET_ADMIN, NET_RAW] }
       volumes:
-        - name: kube-skew-proxy-state # has the proxy's keys: never mount it into the agent
-          emptyDir: { medium: Memory }
-        - name: kube-skew-proxy-agent
-          emptyDir: { medium: Memory }
         - name: run
           hostPath: { path: /run }
         - name: flannel-cfg
           configMap: { name: kube-flannel-cfg }
+        - name: kube-skew-proxy-state # has the proxy's keys: never mount it into the agent
+          emptyDir: { medium: Memory }
+        - name: kube-skew-proxy-agent
+          emptyDir: { medium: Memory }

@@ -3,7 +3,7 @@ kind: Kustomization
 resources: [operator.yaml]
 components: [../sidecar]
 configMapGenerator:
-  - name: kube-skew-proxy
+  - name: kube-skew-proxy # one for each namespace that has such a workload, with `namespace:` if the workload has it
     literals:
       - KUBE_SKEW_PROXY_ASSUME_CLIENT_VERSION=1.20 # "kube-skew-proxy inspect BINARY" finds it
       - KUBE_SKEW_PROXY_OBSERVE=false # true changes nothing, and reports what would be lost

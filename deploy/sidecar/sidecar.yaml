@@ -1,5 +1,6 @@
 # A patch: the component applies it, whatever the workload's kind and name. Flags can be set as KUBE_SKEW_PROXY_<FLAG> in
 # the ConfigMap kube-skew-proxy. The files of the ConfigMap kube-skew-proxy-config appear in /etc/kube-skew-proxy.
+# It is kept up to date by scripts/sidecar-manifests.ts.
 apiVersion: apps/v1
 kind: Deployment
 metadata: { name: any }
@@ -16,7 +17,7 @@ spec:
             - --write-service-account=/agent
             - --prepare-only
           envFrom:
-            - configMapRef: { name: kube-skew-proxy, optional: true }
+            - configMapRef: { name: kube-skew-proxy } # required, so that settings cannot go missing unnoticed
           volumeMounts:
             - { name: kube-skew-proxy-state, mountPath: /var/lib/kube-skew-proxy }
             - { name: kube-skew-proxy-agent, mountPath: /agent }
@@ -42,11 +43,13 @@ spec:
             - --admin-listen=:6554
             - --shutdown-delay=5 # for the agent's last writes
           envFrom:
-            - configMapRef: { name: kube-skew-proxy, optional: true }
+            - configMapRef: { name: kube-skew-proxy } # required, so that settings cannot go missing unnoticed
           volumeMounts:
             - { name: kube-skew-proxy-state, mountPath: /var/lib/kube-skew-proxy }
             - { name: kube-skew-proxy-agent, mountPath: /agent }
             - { name: kube-skew-proxy-config, mountPath: /etc/kube-skew-proxy, readOnly: true }
+          ports:
+            - { name: skew-metrics, containerPort: 6554 }
           # A kubelet starts containers in order and waits for this hook, so the agent finds the proxy listening.
           lifecycle:
             postStart:
@@ -63,7 +66,7 @@ spec:
             initialDelaySeconds: 10
             timeoutSeconds: 5
           readinessProbe:
-            httpGet: { port: 6554, path: /readyz }
+            httpGet: { port: 6554, path: /livez } # so that an outage of the API server leaves the pod ready
             timeoutSeconds: 5
           resources:
             requests: { cpu: 20m, memory: 96Mi }

@@ -21,6 +21,7 @@ spec:
             - --shutdown-delay=5 # until the API server has stopped calling this pod
           ports:
             - { name: kube-skew-proxy, containerPort: 6553 }
+            - { name: skew-metrics, containerPort: 6554 }
           volumeMounts:
             - { name: tls, mountPath: /tls, readOnly: true } # the volume that has the webhook's certificate
           livenessProbe:

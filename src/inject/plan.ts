@@ -7,7 +7,7 @@ import { MAX_ANNOTATION_BYTES, type PodFiles, sizeOf } from './pod-files.ts';
 import { numbersIn, Ports } from './ports.ts';
 import type { Receipt } from './receipt.ts';
 import { metricsPortIn, sidecarFor } from './sidecar.ts';
-import { agentsIn, type Injection, isOurs, proxyIn } from './template.ts';
+import { agentsIn, type Injection, ownPartsIn, proxyIn } from './template.ts';
 import { containersOf, nameOf, objectsAt, type Workload } from './workload.ts';
 
 export interface InjectOptions extends Finder {
@@ -112,7 +112,7 @@ export class Planner {
 }
 
 function checkPod(workload: Workload, template: JsonObject): void {
-  const clash = [...containersOf(template), ...objectsAt(template, 'spec', 'volumes')].find(isOurs);
+  const [clash] = ownPartsIn(template);
   if (clash !== undefined)
     throw workload.refusal(`the sidecar needs the name ${nameOf(clash)}: rename what has it now`);
   const spec = objectAt(template, 'spec');

@@ -36,14 +36,19 @@ export function proxyIn(template: JsonObject): JsonObject | undefined {
 
 /** The containers that reach the API server through the sidecar. */
 export function agentsIn(template: JsonObject): JsonObject[] {
+  const own = ownPartsIn(template);
   return containersOf(template).filter(
-    (each) => !isOurs(each) && objectsAt(each, 'volumeMounts').some((mount) => nameOf(mount) === AGENT_VOLUME),
+    (each) => !own.includes(each) && objectsAt(each, 'volumeMounts').some((mount) => nameOf(mount) === AGENT_VOLUME),
   );
 }
 
-/** Whether a container or a volume has one of the sidecar's names. */
-export function isOurs(item: JsonObject): boolean {
-  return [PROXY, PREPARE, STATE_VOLUME, AGENT_VOLUME, CONFIG_VOLUME].includes(nameOf(item));
+/** The containers and volumes that have the names of the sidecar's. */
+export function ownPartsIn(template: JsonObject): JsonObject[] {
+  const volumes = objectsAt(template, 'spec', 'volumes');
+  return [
+    ...containersOf(template).filter((each) => [PROXY, PREPARE].includes(nameOf(each))),
+    ...volumes.filter((each) => [STATE_VOLUME, AGENT_VOLUME, CONFIG_VOLUME].includes(nameOf(each))),
+  ];
 }
 
 /** What makes two variables, or two mounts, the same one. */
@@ -96,7 +101,7 @@ export function withSidecar(template: JsonObject, injection: Injection, spelling
 }
 
 export function withoutSidecar(template: JsonObject, receipt: Receipt): JsonObject {
-  const agents = agentsIn(template);
+  const [agents, own] = [agentsIn(template), ownPartsIn(template)];
   const { agent: ours } = sidecarFor({ image: '', port: DEFAULT_PORT });
   const displaced = new Map(Object.entries(receipt.displaced ?? {}));
   function restore(container: JsonObject): JsonObject {
@@ -115,7 +120,7 @@ export function withoutSidecar(template: JsonObject, receipt: Receipt): JsonObje
 
   let result = template;
   for (const list of [...CONTAINER_LISTS, 'volumes']) {
-    const theirs = objectsAt(template, 'spec', list).filter((item) => !isOurs(item));
+    const theirs = objectsAt(template, 'spec', list).filter((item) => !own.includes(item));
     result = withFilled(
       result,
       ['spec', list],

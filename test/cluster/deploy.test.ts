@@ -42,17 +42,6 @@ async function acceptedByServer(t: ExecutionContext, objects: Document[]) {
   t.is(code, 0, stderr);
 }
 
-/** The pod's second container, as it would call the API with only the in-cluster configuration. */
-async function inClusterAgent(node: StandInNode, pod: Document) {
-  const agent = pod.containers[1];
-  const variable = (wanted: string) => agent.env.find(({ name }: Document) => name === wanted).value;
-  const file = (name: string) => read(node.locate(pod, agent, `${SERVICE_ACCOUNT}/${name}`));
-  const url = await node.withPorts(
-    `https://${variable('KUBERNETES_SERVICE_HOST')}:${variable('KUBERNETES_SERVICE_PORT')}`,
-  );
-  return new Client({ url, ca: file('ca.crt') }, { token: file('token') });
-}
-
 test('the server accepts every manifest, and each confines the proxy', async (t) => {
   const folders = readdirSync('deploy', { withFileTypes: true }).filter((entry) => entry.isDirectory());
   const bases = folders.map(({ name }) => name).filter((name) => name !== 'kubelet' && name !== 'sidecar');
@@ -60,7 +49,7 @@ test('the server accepts every manifest, and each confines the proxy', async (t)
   await acceptedByServer(t, objects);
 
   const pods = objects.map(({ spec }) => spec?.template?.spec ?? spec).filter((spec) => spec?.containers);
-  t.is(pods.length, 5);
+  t.is(pods.length, 7);
   for (const { initContainers = [], containers } of pods) {
     for (const container of [...initContainers, containers[0]]) {
       t.like(container, {
@@ -87,14 +76,14 @@ test("the flannel sidecar works on flannel's role", async (t) => {
   const [cluster, objects, node] = [await sharedCluster(), await build('deploy/flannel'), new StandInNode()];
   node.mountServiceAccount(cluster, (await cluster.user(named(objects, 'ClusterRole')[0].rules)).token);
   await node.startPod(podOf(objects));
-  await doesTheMainJob(t, cluster, await inClusterAgent(node, podOf(objects)));
+  await doesTheMainJob(t, cluster, await node.inClusterAgent(podOf(objects)));
 });
 
 test('the generic sidecar works, with the flags of its ConfigMap', async (t) => {
   const [cluster, objects, node] = [await sharedCluster(), await build('deploy/sidecar-example'), new StandInNode()];
   node.mountServiceAccount(cluster, (await cluster.user(NODE_WRITER)).token);
   await node.startPod(podOf(objects), named(objects, 'ConfigMap'));
-  const agent = await inClusterAgent(node, podOf(objects));
+  const agent = await node.inClusterAgent(podOf(objects));
   await doesTheMainJob(t, cluster, agent);
   await agent.get('/api/v1/nodes?limit=1', { userAgent: 'manager/v0.0.0' });
   const admin = new Client({ url: await node.withPorts('http://127.0.0.1:6554') });
@@ -113,7 +102,7 @@ test('an agent that reads its token once outlives it, if the sidecar has --ident
     const node = new StandInNode();
     node.mountServiceAccount(cluster, first.token);
     await node.startPod(pod, [{ ...flags, data: { ...flags.data, ...more } }]);
-    const agent = await inClusterAgent(node, pod);
+    const agent = await node.inClusterAgent(pod);
     node.write('/service-account/token', user.token);
     return { node, agent, file: node.locate(pod, pod.containers[1], `${SERVICE_ACCOUNT}/token`) };
   }
@@ -155,6 +144,65 @@ test('the component keeps what a workload has, and leaves unlabelled ones alone'
   t.deepEqual(names(containers), ['kube-skew-proxy', 'agent', 'exporter']);
   t.deepEqual(names(containers[1].env), ['KUBERNETES_SERVICE_HOST', 'KUBERNETES_SERVICE_PORT', 'A']);
   t.deepEqual(containers[2], { name: 'exporter', image: 'e' });
+});
+
+/** Builds a Deployment with these containers and labels through the component. */
+function throughComponent(containers: string[], labels = {}) {
+  const [folder, object] = [temporaryDirectory(), parse(read('deploy/sidecar-example/operator.yaml'))];
+  Object.assign(object.metadata.labels, labels);
+  object.spec.template.spec.containers = containers.map((name) => ({ name, image: name }));
+  cpSync('deploy/sidecar', join(folder, 'sidecar'), { recursive: true });
+  writeFileSync(join(folder, 'all.yaml'), JSON.stringify(object));
+  writeFileSync(join(folder, 'kustomization.yaml'), 'resources: [all.yaml]\ncomponents: [sidecar]\n');
+  return build(folder);
+}
+
+test('the component passes over kube-rbac-proxy, and takes the container that a label names', async (t) => {
+  const index = 'kube-skew-proxy/container-index';
+  for (const [containers, labels] of [
+    [['kube-rbac-proxy', 'manager'], {}],
+    [['manager', 'kube-rbac-proxy'], {}],
+    [['kube-rbac-proxy', 'exporter', 'manager'], { [index]: '2' }],
+  ] as const) {
+    const objects = await throughComponent([...containers], labels);
+    const redirected = podOf(objects).containers.filter(({ env }: Document) => env);
+    t.like(redirected, [{ name: 'manager', image: 'manager' }]);
+    t.is(redirected.length, 1);
+    t.deepEqual(objects[0].metadata.labels, { 'kube-skew-proxy/sidecar': 'true', ...labels });
+    await acceptedByServer(t, objects);
+  }
+  await t.throwsAsync(throughComponent(['manager'], { [index]: 'manager' }), {
+    message: /must be a number from 0 to 3/,
+  });
+});
+
+test("a pod whose namespace lacks the component's ConfigMap does not start without its settings", async (t) => {
+  const { initContainers, containers } = podOf(await throughComponent(['manager']));
+  for (const { envFrom } of [initContainers[0], containers[0]]) {
+    t.deepEqual(envFrom, [{ configMapRef: { name: 'kube-skew-proxy' } }]);
+  }
+});
+
+test("the port that Prometheus looks for serves the metrics, and on a node's address nothing else", async (t) => {
+  const [cluster, [{ port: wanted }]] = [
+    await sharedCluster(),
+    parse(read('deploy/pod-monitor.yaml')).spec.podMetricsEndpoints,
+  ];
+  t.is(parse(read('deploy/prometheus.yaml')).scrape_configs[0].relabel_configs[0].regex, wanted);
+  for (const folder of ['sidecar-example', 'webhook-example', 'flannel-metrics', 'node-local-metrics']) {
+    const objects = await build(`deploy/${folder}`);
+    const { hostNetwork, containers } = podOf(objects);
+    const { containerPort } = containers[0].ports.find(({ name }: Document) => name === wanted);
+    t.true(containers[0].args.includes(`--${hostNetwork ? 'metrics' : 'admin'}-listen=:${containerPort}`), folder);
+    if (folder !== 'node-local-metrics') continue;
+
+    const node = new StandInNode();
+    node.mountServiceAccount(cluster, (await cluster.user([])).token);
+    await node.startPod(podOf(objects), named(objects, 'ConfigMap'));
+    const prometheus = new Client({ url: await node.withPorts(`http://127.0.0.1:${containerPort}`) });
+    t.regex((await prometheus.get('/metrics')).text, /^kube_skew_proxy_upstream_healthy 1$/m);
+    t.is((await prometheus.get('/clients')).status, 404);
+  }
 });
 
 test('the node-local proxy has no rights, and serves an agent by the kubeconfig that comes with it', async (t) => {

@@ -27,9 +27,9 @@ export class StandInNode {
     writeFileSync(this.path(onNode), content);
   }
 
-  /** `text` with the proxy's ports, 6553 to 6558, replaced. One on every interface moves to loopback. */
+  /** `text` with the proxy's ports, 6553 to 6558 and those for its metrics, replaced. One on every interface moves to loopback. */
   async withPorts(text: string) {
-    const port = /\b655[3-8]\b/g;
+    const port = /\b[69]55[3-8]\b/g;
     for (const named of text.match(port) ?? []) this.#ports.set(named, this.#ports.get(named) ?? (await freePort()));
     return text.replace(/=:(?=\d)/, '=127.0.0.1:').replace(port, (named) => String(this.#ports.get(named)));
   }
@@ -67,22 +67,26 @@ export class StandInNode {
   }
 
   /** Starts a pod's proxy as a kubelet would: init containers, the container and its hook, then its probes. */
-  async startPod(pod: Document, configMaps: Document[] = []) {
+  async startPod(pod: Document, configMaps: Document[] = [], annotations: Record<string, string> = {}) {
     const dataOf = (reference: Document): Record<string, string> =>
       configMaps.find(({ metadata }) => metadata.name === reference?.name)?.data ?? {};
-    for (const { name, configMap } of pod.volumes) {
+    for (const { name, configMap, downwardAPI } of pod.volumes) {
       for (const [file, text] of Object.entries(dataOf(configMap))) this.write(`/volumes/${name}/${file}`, text);
+      for (const { path, fieldRef } of downwardAPI?.items ?? []) {
+        this.write(`/volumes/${name}/${path}`, annotations[fieldRef.fieldPath.split("'")[1]]!);
+      }
     }
     const startContainer = (container: Document) =>
       this.start(container.args, dataOf(container.envFrom?.[0].configMapRef), (path) =>
         this.locate(pod, container, path),
       );
 
-    for (const container of pod.initContainers?.filter(({ args }: Document) => args) ?? []) {
+    const native = pod.initContainers?.find(({ restartPolicy }: Document) => restartPolicy === 'Always');
+    for (const container of pod.initContainers?.filter((each: Document) => each.args && each !== native) ?? []) {
       const init = await startContainer(container);
       if ((await init.exited) !== 0) throw new Error(init.output());
     }
-    const [container] = pod.containers;
+    const container = native ?? pod.containers[0];
     const proxy = await startContainer(container);
     const [, ...hookArgs] = JSON.parse(
       await this.withPorts(JSON.stringify(container.lifecycle?.postStart.exec.command ?? [])),
@@ -94,6 +98,16 @@ export class StandInNode {
       const admin = new Client({ url: await this.withPorts(`http://127.0.0.1:${httpGet.port}`) });
       await proxy.until(`${httpGet.path} answers`, async () => (await admin.get(httpGet.path)).status === 200);
     }
+  }
+
+  /** A container of the pod, as it would call the API with only the in-cluster configuration. */
+  async inClusterAgent(pod: Document, agent: Document = pod.containers[1]) {
+    const variable = (wanted: string) => agent.env.find(({ name }: Document) => name === wanted).value;
+    const file = (name: string) => readFileSync(this.locate(pod, agent, `${SERVICE_ACCOUNT}/${name}`), 'utf8');
+    const url = await this.withPorts(
+      `https://${variable('KUBERNETES_SERVICE_HOST')}:${variable('KUBERNETES_SERVICE_PORT')}`,
+    );
+    return new Client({ url, ca: file('ca.crt') }, { token: file('token') });
   }
 
   /** A caller set up by a kubeconfig that names files. `locate` finds them. */

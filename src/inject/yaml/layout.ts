@@ -1,5 +1,5 @@
 /** Where the parts of a YAML document stand in its text, and how a new part is written there. */
-import { isCollection, isNode, isPair, isScalar, type Node, parseDocument, stringify, visit } from 'yaml';
+import { isCollection, isNode, isPair, isScalar, type Node, type Pair, parseDocument, stringify, visit } from 'yaml';
 
 import type { Json } from '../../api/json.ts';
 import { withoutJsonComments } from '../../config/documents.ts';
@@ -46,13 +46,20 @@ export function startOf(node: unknown): number {
 
 /** Just after the last character of a node or a pair. The parser's own range takes in the comments that follow. */
 export function endOf(text: string, node: unknown): number {
-  if (isPair(node)) return endOf(text, node.value ?? node.key);
+  if (isPair(node)) {
+    const isBlank = isScalar(node.value) && node.value.type === 'PLAIN' && node.value.source === '';
+    return isBlank ? afterColon(text, node) : endOf(text, node.value ?? node.key);
+  }
   if (isCollection(node) && !node.flow) return endOf(text, node.items.at(-1));
   const [start = 0, end = 0] = (isNode(node) && node.range) || [];
   if (!isScalar(node) || !node.type?.startsWith('BLOCK')) return end;
   const source = text.slice(start, end);
   // After `|+`, blank lines are part of the value.
   return start + (/^.\d?\+/.test(source) ? source.replace(/\n$/, '') : source.trimEnd()).length;
+}
+
+export function afterColon(text: string, pair: Pair): number {
+  return text.indexOf(':', endOf(text, pair.key)) + 1;
 }
 
 /** A collection in block style, whose first line is already indented by `column`. */

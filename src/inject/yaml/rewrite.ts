@@ -6,8 +6,19 @@
 import { isAlias, isCollection, isMap, isNode, isPair, isScalar, type YAMLMap, type YAMLSeq } from 'yaml';
 
 import { equal, isObject, type Json, own, stringAt } from '../../api/json.ts';
-import { blockText, columnOf, endOf, flowGap, flowText, lineEnd, lineStart, parseManifest, startOf } from './layout.ts';
-import type { Parsed } from './layout.ts';
+import {
+  afterColon,
+  blockText,
+  type Parsed,
+  columnOf,
+  endOf,
+  flowGap,
+  flowText,
+  lineEnd,
+  lineStart,
+  parseManifest,
+  startOf,
+} from './layout.ts';
 
 /** Texts by path. `null` stands for a key that the mapping did not have itself, but took from a `<<` merge. */
 export type Spellings = ReadonlyMap<string, string | null>;
@@ -63,9 +74,13 @@ function partsOf(value: Json | undefined): Map<string, Json> {
   return parts;
 }
 
-/** Whether a mapping has become another one, and has not merely lost keys. */
+/**
+ * Whether a mapping has become another one, as a variable has whose `valueFrom` gives way to a `value`. It is then
+ * replaced whole, so that one spelling keeps all of its old text.
+ */
 function isExchanged(before: ReadonlyMap<string, Json>, after: ReadonlyMap<string, Json>): boolean {
-  return before.get('name') !== after.get('name') || [...after.keys()].some((key) => !before.has(key));
+  const lacksAny = (a: typeof before, b: typeof before): boolean => [...b.keys()].some((key) => !a.has(key));
+  return before.get('name') !== after.get('name') || (lacksAny(before, after) && lacksAny(after, before));
 }
 
 class Splicer {
@@ -106,8 +121,7 @@ class Splicer {
     const kept = entries.filter(stays);
     const keptById = new Map(kept.map((entry) => [entry.id, entry]));
     if (kept.length === 0) return false;
-    // Such as a variable whose `valueFrom` gives way to a `value`. Replacing it whole keeps its old text as a spelling.
-    if (isMap(node) && kept.length < entries.length && isExchanged(before, after)) return false;
+    if (isMap(node) && isExchanged(before, after)) return false;
     if (
       !isMap(node) &&
       !equal(
@@ -151,7 +165,7 @@ class Splicer {
       const start = startOf(item);
       if (isPair(item)) {
         const id = isScalar(item.key) ? (item.key.source ?? '') : '';
-        return { id, node: item.value, start, valueStart: text.indexOf(':', endOf(text, item.key)) + 1, end };
+        return { id, node: item.value, start, valueStart: afterColon(text, item), end };
       }
       if (node.flow) return { id: ids[i]!, node: item, start, valueStart: start, end };
       dash.lastIndex = previousEnd;
