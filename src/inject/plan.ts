@@ -91,7 +91,12 @@ export class Planner {
   async #agentsOf(workload: Workload, template: JsonObject, earlier: Earlier | undefined): Promise<JsonObject[]> {
     const { containers, release } = this.#options;
     const names = containers.length > 0 ? containers : earlier && agentsIn(earlier.template).map(nameOf);
-    if (names?.length) return containersOf(template).filter((each) => names.includes(nameOf(each)));
+    if (names?.length) {
+      const named = containersOf(template).filter((each) => names.includes(nameOf(each)));
+      if (named.length === 0)
+        this.#options.note(workload, `left as it is: no container is named ${names.join(' or ')}`);
+      return named;
+    }
     const agent = await pickAgent(workload, template, release !== undefined, this.#options);
     return agent === undefined ? [] : [agent];
   }
