@@ -295,6 +295,36 @@ export const INJECT = {
   },
 } as const satisfies Command;
 
+export const SCAN = {
+  summary:
+    'List the clients that would erase fields or lose an API version on the target release, from a cluster, from audit ' +
+    'logs or from both. It only reads, and pulls the images that the cluster names. Exits 3 if anyone is at risk.',
+  flags: {
+    kubeconfig: {
+      value: 'FILE',
+      help: 'The cluster to scan. With --audit-log, a cluster is scanned only if this is given.',
+      otherwise: SERVE.flags.kubeconfig.otherwise,
+    },
+    'audit-log': {
+      value: 'FILE',
+      repeatable: true,
+      help: "An API server's audit log in JSON, which may be gzipped. - is standard input.",
+    },
+    target: { value: '1.N', help: 'The release that the cluster is to be upgraded to.', otherwise: "the server's" },
+    output: { value: 'FORMAT', help: 'table, json, or config for the clients rules.', default: 'table' },
+    all: { help: 'List the safe clients too.' },
+    'fail-on-unknown': { help: 'Exit 4 if nobody is found at risk, but something is unknown.' },
+    config: { value: 'FILE', help: 'Rules that give the release or the crds of clients that scan cannot judge.' },
+    'no-pull': { help: 'Ask no registry. An image is then unknown, unless its digest is in the cache.' },
+    'plain-http': INSPECT.flags['plain-http'],
+    'cache-dir': {
+      value: 'DIR',
+      help: 'Keeps what was found in each image digest.',
+      otherwise: '$XDG_CACHE_HOME/kube-skew-proxy/images, then ~/.cache/kube-skew-proxy/images',
+    },
+  },
+} as const satisfies Command;
+
 export const CHECK_CONFIG = {
   summary: 'Report every problem of a configuration with its line, and exit 1 if there is one.',
   argument: 'FILE',
@@ -320,6 +350,7 @@ export const COMMANDS = {
   webhook: WEBHOOK,
   explain: EXPLAIN,
   inspect: INSPECT,
+  scan: SCAN,
   inject: INJECT,
   'check-config': CHECK_CONFIG,
   report: REPORT,

@@ -9,7 +9,7 @@ import type { Options } from './options.ts';
 
 /** Reads the proxy's own access to the cluster, and connects with it. */
 export async function connect(
-  options: Options,
+  options: Pick<Options, 'kubeconfig' | 'upstreams' | 'identity' | 'serviceAccountDir' | 'frontProxy'>,
   logger: Logger,
   reloader?: Reloader,
 ): Promise<{ access: Access; upstream: Upstream }> {

@@ -10,6 +10,7 @@ import {
   INSPECT,
   REPORT,
   RUN,
+  SCAN,
   SERVE,
   WEBHOOK,
   type CommandName,
@@ -67,6 +68,8 @@ async function dispatch(name: CommandName, args: readonly string[]): Promise<num
     }
     case 'inspect':
       return (await import('./commands/inspect.ts')).inspect(read(INSPECT));
+    case 'scan':
+      return (await import('./commands/scan.ts')).scan(read(SCAN));
     case 'inject':
       return (await import('./commands/inject.ts')).inject(read(INJECT));
     case 'check-config':

@@ -7,13 +7,15 @@ import { productOf } from './user-agent.ts';
  * configuration refuses until somebody has filled it in. Many programs share a name, so a known `user` is named too.
  */
 export function suggestRule(userAgent: string, release?: Release, user?: string, crds?: string): string {
+  const selectors = [userAgentSelector(userAgent), ...(user === undefined ? [] : [`user: ${quoted(user)}`])];
+  return ruleOf(selectors, release, crds);
+}
+
+/** The `userAgent` of a rule that matches every version of this product. */
+export function userAgentSelector(userAgent: string): string {
   const product = productOf(userAgent);
   const end = userAgent === product ? '$' : userAgent[product.length] === '/' ? '/' : '';
-  const selectors = [
-    `userAgent: '^${literal(product)}${end}'`,
-    ...(user === undefined ? [] : [`user: ${quoted(user)}`]),
-  ];
-  return ruleOf(selectors, release, crds);
+  return `userAgent: '^${literal(product)}${end}'`;
 }
 
 /** The same for any client, and so an entry of `webhooks` for a webhook. */
@@ -37,7 +39,7 @@ function ruleOf(selectors: readonly string[], release: Release | undefined, crds
 }
 
 /** A YAML string in printable ASCII. */
-function quoted(text: string): string {
+export function quoted(text: string): string {
   return /^[ -&(-~]*$/.test(text) ? `'${text}'` : JSON.stringify(text).replace(/[^ -~]/g, escaped);
 }
 

@@ -51,7 +51,7 @@ function withoutComment(line: string): string {
 }
 
 /** As in section 5.2 of YAML 1.2: with no mark, the first character is ASCII, so UTF-16 shows as a zero byte. */
-function encodingOf([first, second]: Buffer): string {
+export function encodingOf([first, second]: Buffer): string {
   if ((first === 0xff && second === 0xfe) || second === 0) return 'utf-16le';
   if ((first === 0xfe && second === 0xff) || first === 0) return 'utf-16be';
   return 'utf-8';

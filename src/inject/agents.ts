@@ -20,7 +20,7 @@ type Reading = { readonly container: JsonObject } & (
 );
 
 /** These have Kubernetes' libraries, or may, but update no object. */
-const BYSTANDERS = ['kube-rbac-proxy', PROXY];
+export const BYSTANDERS = ['kube-rbac-proxy', PROXY];
 
 /**
  * The one container that has Kubernetes' libraries, or none. Images are read only if there is a choice, or if `trusting`

@@ -1,0 +1,73 @@
+import { join } from 'node:path';
+
+import { formatRelease } from '../../api/release.ts';
+import { loadSettings } from '../../config/load.ts';
+import { printableJson } from '../../log/printable.ts';
+import { formatReport, reportOf, summaryOf } from '../../scan/report.ts';
+import { formatRules } from '../../scan/rules.ts';
+import { scan as runScan, type ScanOptions } from '../../scan/scan.ts';
+import { NEWEST_RELEASE } from '../../schema/catalog.ts';
+import { parseVersion } from '../assumed-client.ts';
+import { type SCAN, SERVE } from '../commands.ts';
+import type { CommandLine } from '../flags.ts';
+import { defaultKubeconfig, homeIn } from '../locations.ts';
+import { ProgressLine } from '../progress.ts';
+import { tuneRuntime } from '../runtime.ts';
+
+type Line = CommandLine<keyof typeof SCAN.flags>;
+
+const AT_RISK = 3;
+const UNKNOWN = 4;
+
+/** Prints who is at risk on the target release. */
+export async function scan(line: Line): Promise<number> {
+  const auditLogs = line.all('audit-log', String);
+  const target = line.parsed('target', parseVersion);
+  const output = line.choice('output', ['table', 'json', 'config']);
+  const [all, failsOnUnknown, pull] = [line.isOn('all'), line.isOn('fail-on-unknown'), !line.isOn('no-pull')];
+  if (new Set(auditLogs).size < auditLogs.length) line.problem('--audit-log names one file twice');
+  line.finish();
+
+  tuneRuntime();
+  const { clients } = await loadSettings(line.text('config'), undefined);
+  const cluster = auditLogs.length > 0 && line.text('kubeconfig') === undefined ? undefined : await reach(line, pull);
+  const progress = new ProgressLine();
+  const onProgress = (text: () => string): void => progress.show(text);
+  const result = await runScan({ cluster, auditLogs, target, clients, onProgress }).finally(async () => {
+    progress.clear();
+    await Promise.all([cluster?.upstream.close(), cluster?.inspector.close()]);
+  });
+
+  const newest = formatRelease(NEWEST_RELEASE);
+  if (target === undefined && result.server === undefined) {
+    console.error(`The logs do not show the server's release, so the target is ${newest}. --target sets another.`);
+  } else if (result.target > NEWEST_RELEASE) {
+    console.error(`This version knows no release after ${newest}, so it misses the API versions retired since.`);
+  }
+  const report = reportOf(result, all);
+  if (output === 'json') process.stdout.write(printableJson(report));
+  else console.log((output === 'config' ? formatRules(result) : formatReport(report)).join('\n'));
+  if (output === 'config') console.error(summaryOf(report));
+  if (report.atRisk > 0) return AT_RISK;
+  return failsOnUnknown && report.verdicts['unknown']! + report.unread.length > 0 ? UNKNOWN : 0;
+}
+
+/** A scan of audit logs alone loads no HTTP client. */
+async function reach(line: Line, pull: boolean): Promise<ScanOptions['cluster']> {
+  const [{ connect }, { createLogger }, { ImageInspector }] = await Promise.all([
+    import('../connect.ts'),
+    import('../logger.ts'),
+    import('../../program/inspector.ts'),
+  ]);
+  const kubeconfig = line.text('kubeconfig') ?? defaultKubeconfig(process.env);
+  const serviceAccountDir = SERVE.flags['service-account-dir'].default;
+  const options = { kubeconfig, serviceAccountDir, upstreams: [], identity: 'own' as const, frontProxy: undefined };
+  const { upstream } = await connect(options, await createLogger('warn', 'pretty'));
+  const cache = process.env['XDG_CACHE_HOME'] || join(homeIn(process.env), '.cache');
+  const inspector = new ImageInspector({
+    pull,
+    plainHttp: line.all('plain-http', (host) => host.toLowerCase()),
+    cacheDirectory: line.text('cache-dir') ?? join(cache, 'kube-skew-proxy', 'images'),
+  });
+  return { upstream, inspector };
+}

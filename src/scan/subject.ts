@@ -1,0 +1,80 @@
+/** What every source of `scan` gives: who writes, with which release, and to what. */
+import type { Release } from '../api/release.ts';
+import type { Client } from '../client/client.ts';
+
+/** A way in which a subject changes stored objects: one that RBAC allows, a log shows, or a webhook is called for. */
+export interface Reach {
+  readonly group: string;
+  readonly resource: string;
+  readonly subresource: string | undefined;
+  /** The versions that it may use, the preferred one first. */
+  readonly versions: readonly string[];
+  readonly verb: 'create' | 'update' | 'patch';
+  /** None stands for every namespace. */
+  readonly namespace?: string | undefined;
+  /** None stands for every object. */
+  readonly names?: readonly string[] | undefined;
+  /** A custom resource with no status subresource, whose status is written with the rest. */
+  readonly includesStatus?: boolean;
+}
+
+export interface RetiredUse {
+  readonly apiVersion: string;
+  readonly resource: string;
+  /** The first release that does not serve it. */
+  readonly removedIn: Release;
+  readonly successor: string | undefined;
+  /** What to do instead, where the proxy cannot serve it. */
+  readonly refusal: string | undefined;
+  /** None if the use was not seen, but follows from the subject's rights and release. */
+  readonly requests: number | undefined;
+}
+
+export interface SeenWrite {
+  readonly resource: string;
+  readonly verb: string;
+  readonly requests: number;
+}
+
+/** What a sidecar in the pod does for the subject. `because` follows "It has the sidecar, but". */
+export type Protection = { readonly is: 'on' } | { readonly is: 'off' | 'unknown'; readonly because: string };
+
+export interface Subject {
+  readonly source: 'workload' | 'webhook' | 'audit-log';
+  /** Such as `Deployment shop/scaler`. For a client in an audit log, it is the user. */
+  readonly name: string;
+  readonly user?: string | undefined;
+  readonly userAgent?: string | undefined;
+  /** For a webhook, the workload behind its Service. */
+  readonly workload?: string | undefined;
+  readonly container?: string | undefined;
+  readonly image?: string | undefined;
+  /** Its path in the image. */
+  readonly program?: string | undefined;
+  readonly client: Client;
+  /** Why its release or its reach is not known, as a sentence. */
+  readonly doubt?: string | undefined;
+  /** Why it needs no judging, as a sentence. */
+  readonly exempt?: string | undefined;
+  readonly protection?: Protection | undefined;
+  readonly reach: readonly Reach[];
+  readonly retired: readonly RetiredUse[];
+  readonly writes: readonly SeenWrite[];
+}
+
+/** Something that could not be read, and that may hide a subject. */
+export interface Gap {
+  readonly name: string;
+  readonly cause: string;
+}
+
+export type OnProgress = (text: () => string) => void;
+
+/** A resource as kubectl names it, such as `deployments.apps` or `pods/status`. */
+export function qualifiedName(ref: { group: string; resource: string; subresource?: string | undefined }): string {
+  return `${ref.resource}${ref.group && `.${ref.group}`}${ref.subresource ? `/${ref.subresource}` : ''}`;
+}
+
+export function edits({ verb }: Reach): boolean {
+  return verb !== 'create';
+}

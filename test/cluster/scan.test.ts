@@ -1,0 +1,389 @@
+/** `scan` pulls what a cluster names, so these tests have clusters of their own, where every image is on loopback. */
+import { readFileSync } from 'node:fs';
+import { parse } from 'yaml';
+import { kindAt, NEWEST_RELEASE, releasesOf } from '../../src/schema/catalog.ts';
+import { builtInKnowledge } from '../../src/merge/knowledge.ts';
+import { project } from '../../src/merge/project.ts';
+import { fieldsGained, fieldsHeld } from '../../src/scan/fields.ts';
+import type { Report } from '../../src/scan/report.ts';
+import {
+  type Cluster,
+  kubeconfigFor,
+  ownCluster,
+  succeeded,
+  temporaryDirectory,
+  testNeeding,
+} from '../support/cluster.ts';
+import { goBinary, goProgram } from '../support/go-binary.ts';
+import { runProgram, startProxy } from '../support/proxy.ts';
+import { dockerConfig, startRegistry, withRegistry } from '../support/registry.ts';
+import { save } from '../support/saved-files.ts';
+import { lazily } from '../support/wait.ts';
+
+const test = withRegistry(await testNeeding('kube-apiserver 1.21'));
+
+const RBAC = 'rbac.authorization.k8s.io';
+const MANAGER = 'manager/v0.0.0 (linux/amd64) kubernetes/$Format';
+const PROBE = 'spec.template.spec.containers[].startupProbe';
+const ROLE = parse(readFileSync('deploy/scan/cluster-role.yaml', 'utf8'));
+const UPDATES = { apiGroups: ['apps'], resources: ['deployments'], verbs: ['get', 'update'] };
+const deployments = (namespace: string) => `/apis/apps/v1/namespaces/${namespace}/deployments`;
+
+const images = lazily(async () => {
+  const registry = await startRegistry();
+  const push = (name: string, program: string, content: Buffer | string) =>
+    registry.push(name, { layers: [{ [program]: content }], entrypoint: [`/${program}`] });
+  return {
+    registry,
+    old: await push('operator:old', 'manager', goProgram(15)),
+    current: await push('operator:current', 'manager', goProgram(34)),
+    shipper: await push('shipper:1', 'shipper', goBinary([])),
+    guard: await push('guard:1', 'kube-rbac-proxy', goProgram(13)),
+    python: await push('python:1', 'main.py', '#!/usr/bin/python3'),
+  };
+});
+
+function deployment(name: string, containers: object[], account = name) {
+  const labels = { app: name };
+  const spec = { serviceAccountName: account, containers: containers.map((each, i) => ({ name: `c${i}`, ...each })) };
+  const template = { metadata: { labels }, spec };
+  return {
+    apiVersion: 'apps/v1',
+    kind: 'Deployment',
+    metadata: { name },
+    spec: { selector: { matchLabels: labels }, template },
+  };
+}
+
+/** A ClusterRole, bound in one namespace or in all. */
+async function bind({ admin }: Cluster, name: string, rule: object, subject: object, namespace?: string) {
+  await admin.create(`/apis/${RBAC}/v1/clusterroles`, { metadata: { name }, rules: [rule] });
+  const bindings = namespace ? `namespaces/${namespace}/rolebindings` : 'clusterrolebindings';
+  const roleRef = { apiGroup: RBAC, kind: 'ClusterRole', name };
+  await admin.create(`/apis/${RBAC}/v1/${bindings}`, { metadata: { name }, roleRef, subjects: [subject] });
+}
+
+async function scan(args: string[], cache = temporaryDirectory()) {
+  return runProgram(['scan', '--cache-dir', cache, ...args], { env: dockerConfig() });
+}
+
+async function reportOf(args: string[], cache?: string) {
+  const { code, stdout, stderr } = await scan(['--output', 'json', '--all', ...args], cache);
+  if (stdout === '') throw new Error(stderr);
+  const report: Report = JSON.parse(stdout);
+  const row = (name: string) => report.clients.find((each) => each.name.endsWith(`/${name}`))!;
+  return { code, stdout, report, row };
+}
+
+const fleet = lazily(async () => {
+  const [cluster, { registry, ...pushed }] = await Promise.all([ownCluster(), images()]);
+  const { admin } = cluster;
+  const [old, current, shipper, guard, python] = Object.values(pushed).map(({ reference: image }) => ({ image }));
+  for (const name of ['shop', 'empty', 'team']) await admin.create('/api/v1/namespaces', { metadata: { name } });
+  const probed = { ...shipper, startupProbe: { exec: { command: ['hunter2'] } } };
+  await admin.create(deployments('shop'), deployment('web', [probed]));
+  await admin.create(deployments('shop'), deployment('plain', [shipper!]));
+
+  const operator = async (name: string, containers: any[], rule: object = {}, namespace?: string) => {
+    await bind(
+      cluster,
+      name,
+      { ...UPDATES, ...rule },
+      { kind: 'ServiceAccount', namespace: 'default', name },
+      namespace,
+    );
+    return admin.create(deployments('default'), deployment(name, containers));
+  };
+  const proxied = { ...old, env: [{ name: 'KUBERNETES_SERVICE_HOST', value: '127.0.0.1' }] };
+  const sidecar = (...args: string[]) => ({
+    name: 'kube-skew-proxy',
+    image: `${registry.host}/kube-skew-proxy:1`,
+    args,
+  });
+  const [moved] = await Promise.all([
+    operator('moved-tag', [current]),
+    operator('old', [old]),
+    operator('current', [current]),
+    operator('reader', [{ image: `${registry.host}/never-pulled:1` }], { verbs: ['get', 'list', 'watch'] }),
+    operator('creator', [old], { verbs: ['create', 'delete'] }),
+    operator('patcher', [old], { verbs: ['patch'] }),
+    operator('scaler', [old], { resources: ['deployments/scale'] }),
+    operator('status', [old], { resources: ['*/status'], apiGroups: ['apps'] }),
+    operator('wildcard', [old], { apiGroups: ['*'], resources: ['*'], verbs: ['*'] }),
+    operator('named-web', [old], { resourceNames: ['web'] }),
+    operator('named-plain', [old], { resourceNames: ['plain'] }),
+    operator('in-shop', [old], {}, 'shop'),
+    operator('in-empty', [old], {}, 'empty'),
+    operator('secrets', [old], { apiGroups: [''], resources: ['secrets'] }),
+    operator('custom', [old], { apiGroups: ['example.com'], resources: ['widgets'] }),
+    operator('guarded', [guard, shipper, current]),
+    operator('python', [guard, python]),
+    operator('missing', [{ image: `${registry.host}/missing:1` }]),
+    operator('observed', [proxied, sidecar('--observe', '--assume-client-version=1.15')]),
+    operator('untold', [proxied, sidecar()]),
+    bind(cluster, 'team', UPDATES, { kind: 'Group', name: 'system:serviceaccounts:team' }),
+    bind(cluster, 'injected', UPDATES, { kind: 'ServiceAccount', namespace: 'default', name: 'injected' }),
+    admin.create(deployments('team'), deployment('by-group', [old!], 'default')),
+    admin.create(deployments('team'), deployment('neighbour', [{ image: `${registry.host}/missing:1` }], 'default')),
+    admin.create(deployments('empty'), deployment('injector', [old!])),
+    admin.create('/apis/apiextensions.k8s.io/v1/customresourcedefinitions', widgets({ size: {}, colour: {} })),
+  ]);
+
+  const input = JSON.stringify(deployment('injected', [old!]));
+  const injected = await runProgram(['inject', '--image', sidecar().image], { input, env: dockerConfig() });
+  await admin.create(deployments('default'), parse(injected.stdout));
+
+  // Its tag now names the current image, but its pod still runs the old one.
+  const ownedBy = ({ apiVersion, kind, metadata: { name, uid } }: any) => [
+    { apiVersion, kind, name, uid, controller: true },
+  ];
+  const { template, selector } = moved.spec;
+  const set = await admin.create('/apis/apps/v1/namespaces/default/replicasets', {
+    metadata: { name: 'moved-tag-1', ownerReferences: ownedBy(moved) },
+    spec: { selector, template },
+  });
+  await admin.create('/api/v1/namespaces/default/serviceaccounts', { metadata: { name: 'moved-tag' } });
+  const pods = '/api/v1/namespaces/default/pods';
+  await admin.create(pods, { metadata: { name: 'pod', ownerReferences: ownedBy(set) }, spec: template.spec });
+  const imageID = `docker-pullable://${registry.host}/operator@${pushed.old.digest}`;
+  await admin.change(`${pods}/pod/status`, { status: { containerStatuses: [{ name: 'c0', ...current, imageID }] } });
+
+  const service = { metadata: { name: 'injector' }, spec: { selector: { app: 'injector' }, ports: [{ port: 443 }] } };
+  await admin.create('/api/v1/namespaces/empty/services', service);
+  const hook = (name: string, clientConfig: object) => ({
+    name: `${name}.example.com`,
+    clientConfig,
+    rules: [{ operations: ['CREATE'], apiGroups: ['apps'], apiVersions: ['v1'], resources: ['deployments'] }],
+    // It is never called.
+    objectSelector: { matchLabels: { inject: 'yes' } },
+    sideEffects: 'None',
+    admissionReviewVersions: ['v1'],
+  });
+  await admin.create('/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations', {
+    metadata: { name: 'mesh' },
+    webhooks: [
+      hook('old', { service: { namespace: 'empty', name: 'injector' } }),
+      hook('url', { url: 'https://127.0.0.1:1' }),
+    ],
+  });
+  await admin.create('/apis/example.com/v1/namespaces/shop/widgets', {
+    apiVersion: 'example.com/v1',
+    kind: 'Widget',
+    metadata: { name: 'w' },
+    spec: { size: 'hunter2', colour: 'hunter2' },
+  });
+
+  const scanner = await cluster.user(ROLE.rules);
+  const args = ['--kubeconfig', kubeconfigFor(cluster, scanner)];
+  const cache = temporaryDirectory();
+  return { cluster, registry, scanner, args, cache, first: await reportOf(args, cache) };
+});
+
+function widgets(fields: object) {
+  const properties = Object.fromEntries(Object.keys(fields).map((name) => [name, { type: 'string' }]));
+  const openAPIV3Schema = { type: 'object', properties: { spec: { type: 'object', properties } } };
+  return {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: 'widgets.example.com' },
+    spec: {
+      group: 'example.com',
+      scope: 'Namespaced',
+      names: { kind: 'Widget', plural: 'widgets' },
+      versions: [{ name: 'v1', served: true, storage: true, schema: { openAPIV3Schema } }],
+    },
+  };
+}
+
+test.serial('each workload and webhook is judged by its rights, its program and the live objects', async (t) => {
+  const { code, report, row } = (await fleet()).first;
+  const named = (verdict: string) =>
+    report.clients
+      .filter((each) => each.verdict === verdict)
+      .map(({ name }) => name.split('/')[1])
+      .sort();
+  t.is(code, 3);
+  t.deepEqual(report.unread, []);
+  t.deepEqual(Object.fromEntries(Object.keys(report.verdicts).map((verdict) => [verdict, named(verdict)])), {
+    breaks: [],
+    'loses-fields': [
+      'by-group',
+      'in-shop',
+      'moved-tag',
+      'named-web',
+      'observed',
+      'old',
+      'old.example.com',
+      'untold',
+      'wildcard',
+    ],
+    'may-lose-fields': ['patcher'],
+    unknown: ['custom', 'missing', 'neighbour', 'python', 'secrets', 'url.example.com'],
+    exposed: ['in-empty', 'named-plain', 'status'],
+    protected: ['injected'],
+    safe: ['creator', 'current', 'guarded', 'injector', 'plain', 'reader', 'scaler', 'web'],
+  });
+  t.like(row('old'), {
+    release: '1.15',
+    user: 'system:serviceaccount:default:old',
+    remedy: 'inject --client-version 1.15',
+  });
+  t.deepEqual(row('in-shop').fields, [
+    { resource: 'deployments.apps', path: PROBE, added: '1.16', objects: 1, example: 'shop/web' },
+  ]);
+  t.is(row('moved-tag').name, 'Deployment default/moved-tag');
+  t.is(row('old.example.com').workload, 'Deployment empty/injector');
+  t.regex(row('missing').reason, /not found/);
+  t.regex(row('observed').reason, /only observes/);
+});
+
+test.serial('it only lists, in pages, reads no Secret, shows no value, and pulls each digest once', async (t) => {
+  const { cluster, registry, scanner, args, cache, first } = await fleet();
+  const requests = (await cluster.audit({ user: scanner.name })).filter(({ objectRef }) => objectRef);
+  t.deepEqual([...new Set(requests.map(({ verb }) => verb))], ['list']);
+  t.true(requests.every(({ requestURI }) => requestURI.includes('limit=') && !requestURI.includes('secrets')));
+  t.deepEqual(first.row('wildcard').unchecked, [{ resource: 'secrets', cause: 'are never read' }]);
+  t.false(registry.log().includes('never-pulled'));
+
+  const blobs = () => registry.log().match(/GET \S+\/blobs\//g)!.length;
+  const before = blobs();
+  const { stdout } = await scan(args, cache);
+  t.is(blobs(), before);
+  t.regex(stdout, /\nloses-fields +Deployment default\/in-shop \(c0\) +1\.15 +deployments\.apps startupProbe +inject/);
+  t.notRegex(stdout, /default\/(current|reader)/);
+  t.false((stdout + first.stdout).includes('hunter2'));
+});
+
+test.serial('what could not be pulled or listed is unknown', async (t) => {
+  const { cluster, registry, args } = await fleet();
+  const userWith = async (rules: any[]) => ['--kubeconfig', kubeconfigFor(cluster, await cluster.user(rules))];
+  const before = registry.log();
+  const [unpulled, noRbac, nothing] = await Promise.all([
+    reportOf([...args, '--no-pull']),
+    reportOf([...(await userWith(ROLE.rules.slice(1))), '--no-pull']),
+    scan([...(await userWith([])), '--no-pull']),
+  ]);
+  t.is(registry.log(), before);
+  t.deepEqual([unpulled.code, unpulled.row('old').verdict, unpulled.row('current').verdict], [0, 'unknown', 'unknown']);
+  t.deepEqual([noRbac.report.verdicts['safe'], noRbac.report.unread.length], [0, 4]);
+  t.is(nothing.code, 1);
+  t.regex(nothing.stderr, /workloads cannot be listed: the API server answered 403/);
+});
+
+test.serial(
+  '--config gives the release of a program that is not in Go, and the types of a custom resource',
+  async (t) => {
+    const { cluster, cache } = await fleet();
+    const clients = [
+      { user: 'system:serviceaccount:default:python', version: '1.15' },
+      { user: 'system:serviceaccount:default:custom', crds: ['crd.json'] },
+    ];
+    const config = save({ 'a.yaml': JSON.stringify({ clients }), 'crd.json': JSON.stringify(widgets({ size: {} })) });
+    const { row } = await reportOf(['--kubeconfig', cluster.file('admin.kubeconfig'), '--config', config], cache);
+    t.is(row('python').verdict, 'loses-fields');
+    t.like(row('custom'), {
+      verdict: 'loses-fields',
+      fields: [{ resource: 'widgets.example.com', path: 'spec.colour' }],
+    });
+  },
+);
+
+test.serial('its rules protect the old operator, and leave the current one alone', async (t) => {
+  const { cluster, args, cache } = await fleet();
+  const { stdout } = await scan([...args, '--output', 'config'], cache);
+  t.true(stdout.includes("{ user: 'system:serviceaccount:team:default', userAgent: '^manager/', version: '1.15' }"));
+  const proxy = await startProxy(cluster, { config: stdout });
+  const as = async (account: string) => ({ ...(await cluster.user([], account)), userAgent: MANAGER });
+  const [old, current] = [await as('old'), await as('current')];
+  const [path, { spec }] = [`${deployments('shop')}/web`, await cluster.admin.read(`${deployments('shop')}/web`)];
+  const keepsProbe = async (client: Cluster['admin']) => {
+    const object = await cluster.admin.change(path, { spec });
+    delete object.spec.template.spec.containers[0].startupProbe;
+    return 'startupProbe' in succeeded(await client.put(path, object)).spec.template.spec.containers[0];
+  };
+  t.false(await keepsProbe(cluster.client(old)));
+  t.false(await keepsProbe(proxy.client(current)));
+  t.true(await keepsProbe(proxy.client(old)));
+});
+
+test.serial('the ClusterRole has every kind that has gained a field, and no other but RBAC', async (t) => {
+  const { admin } = (await fleet()).cluster;
+  const needed = new Set(['roles', 'rolebindings', 'clusterrolebindings'].map((name) => `${RBAC}/${name}`));
+  for (const { name: group, versions } of [
+    { name: '', versions: [{ version: 'v1' }] },
+    ...(await admin.read('/apis')).groups,
+  ]) {
+    for (const { version } of versions) {
+      for (const { name, verbs } of (await admin.read(group ? `/apis/${group}/${version}` : '/api/v1')).resources) {
+        const kind = kindAt({ group, version, resource: name });
+        if (!kind || !verbs.includes('update') || ['secrets', 'events'].includes(name)) continue;
+        const { first } = releasesOf(kind.apiVersion, kind.kind)!;
+        if (fieldsGained(builtInKnowledge(kind, kind, first, NEWEST_RELEASE)!).length > 0)
+          needed.add(`${group}/${name}`);
+      }
+    }
+  }
+  const granted = ROLE.rules.flatMap(({ apiGroups, resources }) => resources.map((name) => `${apiGroups[0]}/${name}`));
+  t.deepEqual(granted.sort(), [...needed].sort());
+});
+
+test.serial('a field that the server puts back after an old PUT is not at stake', async (t) => {
+  const [{ cluster }, { shipper }] = [await fleet(), await images()];
+  const { selector, template } = deployment('plain', [{ image: shipper.reference }], 'moved-tag').spec;
+  const once = { spec: { ...template.spec, restartPolicy: 'Never' } };
+  const samples = [
+    ['', 'services', { spec: { type: 'LoadBalancer', ports: [{ port: 80 }] } }],
+    ['', 'pods', { spec: template.spec }],
+    ['apps', 'daemonsets', { spec: { selector, template } }],
+    ['apps', 'statefulsets', { spec: { selector, template } }],
+    ['batch', 'jobs', { spec: { template: once } }],
+    ['scheduling.k8s.io', 'priorityclasses', { value: 1 }],
+  ] as const;
+  for (const [group, resource, content] of samples) {
+    const kind = kindAt({ group, version: 'v1', resource })!;
+    const path = `${group ? `/apis/${group}` : '/api'}/v1${'value' in content ? '' : '/namespaces/default'}/${resource}`;
+    const stored = await cluster.admin.create(path, { metadata: { name: 'sample' }, ...content });
+    const knowledge = builtInKnowledge(kind, kind, 12, 34)!;
+    t.deepEqual(
+      [...fieldsHeld(stored, resource, knowledge).keys()].filter((field) => !field.startsWith('status')),
+      [],
+    );
+    const after = succeeded(await cluster.admin.put(`${path}/sample`, project(stored, knowledge)));
+    t.deepEqual({ ...after, metadata: {} }, { ...stored, metadata: {} });
+  }
+});
+
+test.serial("a 1.21 server's audit log shows a version that 1.25 has retired", async (t) => {
+  const [cluster, { old }] = await Promise.all([ownCluster({ version: '1.21' }), images()]);
+  const user = await cluster.user(
+    [{ apiGroups: ['batch'], resources: ['cronjobs'], verbs: ['list', 'create'] }],
+    'nightly',
+  );
+  const client = cluster.client({ ...user, userAgent: MANAGER });
+  await client.read('/apis/batch/v1beta1/cronjobs');
+  await cluster.admin.create(deployments('default'), deployment('nightly', [{ image: old.reference }]));
+  await cluster.audit({});
+
+  const [log, kubeconfig] = [
+    ['--audit-log', cluster.file('audit.log')],
+    ['--kubeconfig', cluster.file('admin.kubeconfig')],
+  ];
+  const [alone, earlier, inferred, both] = await Promise.all([
+    reportOf([...log, '--target', '1.25']),
+    reportOf([...log, '--target', '1.24']),
+    reportOf([...kubeconfig, '--target', '1.25']),
+    reportOf([...log, ...kubeconfig, '--target', '1.25']),
+  ]);
+  const use = {
+    apiVersion: 'batch/v1beta1',
+    resource: 'cronjobs',
+    removedIn: '1.25',
+    successor: 'batch/v1',
+    requests: 1,
+  };
+  t.deepEqual([alone.code, alone.report.atRisk, earlier.code], [3, 1, 0]);
+  t.like(alone.report.clients[0], { verdict: 'breaks', user: user.name, userAgent: MANAGER, retiredVersions: [use] });
+  t.like(inferred.row('nightly'), { verdict: 'breaks', retiredVersions: [{ ...use, requests: null }] });
+  t.like(both.row('nightly'), { verdict: 'breaks', release: '1.15', retiredVersions: [use] });
+  t.is(both.report.atRisk, 1);
+});
