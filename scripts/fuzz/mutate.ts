@@ -1,5 +1,6 @@
 /** Small changes to a good input. Those that know its format keep it well-formed, and so reach the code behind the parser. */
 import { isObject, type Json, RawNumber } from '../../src/api/json.ts';
+import { MAGIC } from '../../src/codec/protobuf/envelope.ts';
 import { DELIMITED, Reader } from '../../src/codec/protobuf/reader.ts';
 import { field, integer } from '../../test/support/wire.ts';
 import type { Random } from './random.ts';
@@ -78,7 +79,7 @@ export function mutateJson(random: Random, original: Json): Json {
 }
 
 /** Changes one field at any depth, and corrects the lengths around it. */
-export function mutateProtobuf(random: Random, original: Buffer): Buffer {
+export function mutateProtobuf(random: Random, original: Buffer, prefixBytes = MAGIC.length): Buffer {
   function change(message: Buffer): Buffer {
     const fields = fieldsOf(message);
     if (fields.length === 0) return mutateBytes(random, message);
@@ -98,7 +99,7 @@ export function mutateProtobuf(random: Random, original: Buffer): Buffer {
           ])();
     return Buffer.concat([message.subarray(0, start), changed, message.subarray(end)]);
   }
-  return Buffer.concat([original.subarray(0, 4), times(random, original.subarray(4), change)]);
+  return Buffer.concat([original.subarray(0, prefixBytes), times(random, original.subarray(prefixBytes), change)]);
 }
 
 interface WireField {

@@ -47,13 +47,15 @@ export function mutatedBody(random: Random, object: JsonObject, encoding: Encodi
 /** A patch that names parts of `object`. */
 export function patchOf(random: Random, object: JsonObject): Patch {
   const type = random.pick(['merge', 'strategic', 'json'] as const);
-  if (type !== 'json') return { type, body: partOf(random, object, type === 'strategic') };
-  const operations = Array.from({ length: 1 + random.below(3) }, () => {
+  return { type, body: type === 'json' ? jsonPatchOf(random, object) : partOf(random, object, type === 'strategic') };
+}
+
+export function jsonPatchOf(random: Random, object: JsonObject): Json {
+  return Array.from({ length: 1 + random.below(3) }, () => {
     const [path, value] = placeIn(random, object);
     const op = random.pick(['add', 'remove', 'replace', 'move', 'copy', 'test']);
     return { op, path, value, from: placeIn(random, object)[0] };
   });
-  return { type, body: operations };
 }
 
 function partOf(random: Random, value: Json, withDirectives: boolean): Json {

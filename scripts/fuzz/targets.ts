@@ -5,6 +5,7 @@ import { FILE_TARGETS } from './targets/files.ts';
 import { http } from './targets/http.ts';
 import { PROGRAM_TARGETS } from './targets/programs.ts';
 import { text } from './targets/texts.ts';
+import { review } from './targets/webhook.ts';
 
 /** To fuzz another parser, add a target here. One for a line of text is a row in targets/texts.ts. */
 export const TARGETS: Readonly<Record<string, Target>> = {
@@ -13,5 +14,6 @@ export const TARGETS: Readonly<Record<string, Target>> = {
   ...PROGRAM_TARGETS,
   text,
   engine,
+  review,
   http,
 };

@@ -7,16 +7,23 @@ import { JsonListSplitter } from '../../../src/codec/json-list.ts';
 import { parseJson, stringifyJson } from '../../../src/codec/json.ts';
 import { ProtobufListSplitter } from '../../../src/codec/protobuf/list.ts';
 import { decodeProtobuf, encodeProtobuf } from '../../../src/codec/protobuf/object.ts';
+import {
+  definitionsIn,
+  encodeAdditions,
+  withoutKinds,
+  withUntypedStructs,
+} from '../../../src/codec/protobuf/openapi.ts';
 import { decodeWatchEvent, encodeWatchEvent } from '../../../src/codec/protobuf/watch.ts';
 import { writerReleases } from '../../../src/codec/protobuf/writer-releases.ts';
 import type { MetadataEdit } from '../../../src/codec/splice/edit.ts';
 import { spliceJsonObject } from '../../../src/codec/splice/json.ts';
 import { spliceProtobufObject } from '../../../src/codec/splice/protobuf.ts';
+import { writerReleases } from '../../../src/codec/protobuf/writer-releases.ts';
 import { jsonFrames, protobufFrames, withLengthPrefix } from '../../../src/codec/watch-frames.ts';
 import { parseYaml, stringifyYaml } from '../../../src/codec/yaml.ts';
 import { applyPatch } from '../../../src/merge/apply-patch.ts';
 import { kindType } from '../../../src/schema/catalog.ts';
-import { mutateBytes } from '../mutate.ts';
+import { mutateBytes, mutateProtobuf } from '../mutate.ts';
 import { mutatedBody, mutatedJson, objectOf, patchOf, sampleOf } from '../samples.ts';
 import type { Target } from '../target.ts';
 
@@ -73,6 +80,7 @@ const protobuf: Target = (random) => {
   const input = mutatedBody(random, object, 'protobuf', release);
   const reader = random.pick([release, release, 4, 99]);
   function run(): void {
+    writerReleases(input);
     const decoded = decodeProtobuf(input, reader);
     // The first encoding adds the zero values that Go always writes.
     const once = surely(() => encodeProtobuf(decoded, reader));
@@ -148,4 +156,13 @@ const partial: Target = (random) => {
   return { input, run };
 };
 
-export const BODY_TARGETS = { json, yaml, protobuf, patch, list, watch, partial };
+const openapi: Target = (random) => {
+  const array = { type: 'array', items: { $ref: '#/definitions/a' } };
+  const definitions = {
+    a: { type: 'object', properties: { array, map: { type: 'object', additionalProperties: array } } },
+  };
+  const input = mutateProtobuf(random, encodeAdditions({ definitions, paths: {} }), 0);
+  return { input, run: () => definitionsIn(withoutKinds(withUntypedStructs(input), () => true))('a') };
+};
+
+export const BODY_TARGETS = { json, yaml, protobuf, patch, list, watch, openapi, partial };

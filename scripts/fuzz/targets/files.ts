@@ -7,6 +7,7 @@ import { parseYaml } from '../../../src/codec/yaml.ts';
 import { readCustomTypes } from '../../../src/config/crds.ts';
 import { readKubeconfig } from '../../../src/config/kubeconfig.ts';
 import { loadSettings } from '../../../src/config/load.ts';
+import { readManifest, removeSidecars } from '../../../src/inject/manifest.ts';
 import { scratchDirectory } from '../../cluster/process.ts';
 import { mutateBytes, mutateJson } from '../mutate.ts';
 import type { Target } from '../target.ts';
@@ -49,4 +50,7 @@ export const FILE_TARGETS = {
   configuration: fileTarget(textOf('config/example.yaml'), (file) => loadSettings(file, undefined)),
   kubeconfig: fileTarget(KUBECONFIG, readKubeconfig),
   crd: fileTarget(textOf('test/fixtures/inputs/routes-crd.yaml'), readCustomTypes),
+  manifest: fileTarget(textOf('test/fixtures/inputs/operator.yaml'), async (file) =>
+    removeSidecars(await readManifest(file, readFileSync(file, 'utf8')), () => {}),
+  ),
 };

@@ -1,9 +1,12 @@
 /** The parsers of one line of text: targets, headers, annotations and the values of flags. */
+import { withPlainQuery } from '../../../src/api/query.ts';
 import { parseRelease } from '../../../src/api/release.ts';
 import { parseRequestInfo } from '../../../src/api/request.ts';
 import { createClientDirectory } from '../../../src/client/directory.ts';
 import { encodingOf } from '../../../src/codec/encoding.ts';
 import { parseDuration, parseTime } from '../../../src/codec/protobuf/time.ts';
+import { parseReference } from '../../../src/program/registry/reference.ts';
+import { parseBudget } from '../../../src/proxy/budget-size.ts';
 import { parseListenAddress } from '../../../src/server/address.ts';
 import { tokensIn } from '../../../src/server/identity/tokens.ts';
 import { readRecord } from '../../../src/shims/annotations/record.ts';
@@ -41,6 +44,9 @@ const PARSERS: [sample: string, parse: Parse][] = [
   ['Bearer a.b.c', (authorization) => tokensIn({ authorization })],
   ['base64url.bearer.authorization.k8s.io.YQ, v4', (text) => tokensIn({ 'sec-websocket-protocol': text })],
   ['close, x-hop', (connection) => endToEndHeaders({ connection })],
+  ['/api/v1/pods?watch=1;a=%20&b', (text) => withPlainQuery(text, 15)],
+  [`localhost:5000/a/b-c:1.0@sha256:${'0'.repeat(64)}`, parseReference],
+  ['1.5Gi', refusing(parseBudget)],
   ['v1.25.2+k3s1', parseRelease],
   ['2024-01-02T03:04:05.678+01:00', parseTime],
   ['2024-01-02T03:04:05.678+01:00', parseInstant],
