@@ -197,8 +197,9 @@ export class Budget {
     for (const [other, { since, interrupt, awaits }] of this.#interruptible) {
       const isInGroup = other.group === holding.group;
       if (other === holding || other.bytes === 0 || (ofBudget <= 0 && !isInGroup)) continue;
-      const hasGrace = other.isAccepted || (awaits === 'proxy' && !holding.isAccepted);
-      if (hasGrace && since > stalledBefore) continue;
+      const givesWay =
+        awaits === 'caller' ? !other.isAccepted || since <= stalledBefore : holding.isAccepted && !other.isAccepted;
+      if (!givesWay) continue;
       victims.push([other, interrupt]);
       ofBudget -= other.bytes;
       if (isInGroup) ofShare -= other.bytes;

@@ -17,8 +17,8 @@ import { identityKey, type Reply, type RequestContext } from './context.ts';
 /** The server gives these only to a request that it has authenticated and authorized. */
 const ACCEPTED_FAILURES = new Set([404, 409, 422]);
 
-/** A stream's piece of up to this size is no more than the socket buffers anyway. */
-const UNCHARGED_CHUNK_BYTES = 128 * 1024;
+/** A TLS connection keeps a buffer as large as its largest write for as long as it lives, so more is written in slices. */
+const SLICE_BYTES = 64 * 1024;
 
 /** What all requests share. */
 export interface Resources {
@@ -108,28 +108,39 @@ export class HttpContext implements RequestContext {
     if (response.destroyed || response.headersSent) return;
     if (Buffer.isBuffer(body)) {
       this.#memory?.shrinkTo(body.length);
-      this.#memory?.interruptible(() => response.destroy());
-      response.writeHead(status, { ...headers, 'content-length': body.length }).end(body);
-      return;
-    }
-    response.writeHead(status, headers).flushHeaders();
-    for await (const chunk of body) {
-      // A watch can be ended from outside, at shutdown or to make its client list again.
-      if (response.writableEnded) return;
-      if (!response.write(chunk)) await this.#drained(chunk.length);
+      response.writeHead(status, { ...headers, 'content-length': body.length });
+      if (body.length <= SLICE_BYTES) return void response.end(body);
+      await this.#writeInSlices(body);
+    } else {
+      response.writeHead(status, headers).flushHeaders();
+      for await (const chunk of body) {
+        // A watch can be ended from outside, at shutdown or to make its client list again.
+        if (response.writableEnded) return;
+        if (chunk.length > SLICE_BYTES) await this.#writeLargePiece(chunk);
+        else if (!response.write(chunk)) await this.#drained();
+      }
     }
     response.end();
   }
 
-  /** While the caller does not read, the proxy holds a large piece both as it is sent and as it was parsed. */
-  async #drained(chunkBytes: number): Promise<void> {
-    const { memory } = this;
-    const before = memory.bytes;
-    if (chunkBytes > UNCHARGED_CHUNK_BYTES) memory.overdraw(before + 4 * chunkBytes);
-    memory.interruptible(() => this.#response.destroy());
+  /** Until the caller has read it, the proxy holds a piece of a stream both as it is sent and as it was parsed. */
+  async #writeLargePiece(piece: Buffer): Promise<void> {
+    const before = this.memory.bytes;
+    this.memory.overdraw(before + 4 * piece.length);
+    await this.#writeInSlices(piece);
+    this.memory.shrinkTo(before);
+  }
+
+  async #writeInSlices(bytes: Buffer): Promise<void> {
+    for (let start = 0; start < bytes.length && !this.#response.writableEnded; start += SLICE_BYTES) {
+      if (!this.#response.write(bytes.subarray(start, start + SLICE_BYTES))) await this.#drained();
+    }
+  }
+
+  async #drained(): Promise<void> {
+    this.memory.interruptible(() => this.#response.destroy());
     await once(this.#response, 'drain', { signal: this.signal });
-    memory.interruptible(undefined);
-    memory.shrinkTo(before);
+    this.memory.interruptible(undefined);
   }
 
   /** The one place where an error becomes a response. */

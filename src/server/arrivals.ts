@@ -1,5 +1,5 @@
 /** Charges the memory budget for requests that have begun to arrive: unfinished headers, and uploads on their way. */
-import type { IncomingMessage } from 'node:http';
+import { type IncomingMessage, setMaxIdleHTTPParsers } from 'node:http';
 import type { Duplex } from 'node:stream';
 
 import { StatusError } from '../api/status.ts';
@@ -10,6 +10,14 @@ import type { Budget } from '../proxy/budget.ts';
 const FREE_BYTES = 4 * 1024;
 /** No more of a body waits in its connection. A handler that holds more is charged for that itself. */
 const BUFFERED_BODY_BYTES = 64 * 1024;
+/** The parser copies unfinished headers whenever they grow, and TLS keeps the buffers that they came in. */
+const HEADER_COST_PER_BYTE = 4;
+/** So many in one turn of the event loop are a flood. */
+const REFUSALS_PER_TURN = 16;
+/** A client sends its first request well within this time of connecting. */
+const FIRST_REQUEST_MS = 1000;
+/** Node keeps 1,000 parsers for later connections, each with the unfinished headers that it last had. */
+const IDLE_PARSERS = 16;
 
 /**
  * Node's HTTP parser reads from the socket in native code, and a `data` listener would put every request on a slower
@@ -20,19 +28,26 @@ interface Parser {
   [slot: number]: ((read: unknown) => void) | undefined;
 }
 
+/** None once the connection has been upgraded. */
+function parserOf(socket: Duplex): Parser | null | undefined {
+  return (socket as Duplex & { parser?: Parser | null }).parser;
+}
+
 export class Arrivals {
   readonly #budget: Budget;
   readonly #refuse: (socket: Duplex, refusal: StatusError) => void;
-  readonly #arrivals = new WeakMap<Duplex, Arrival>();
+  readonly #arrivals = new Map<Duplex, Arrival>();
+  #refusedThisTurn = 0;
 
   constructor(budget: Budget, refuse: (socket: Duplex, refusal: StatusError) => void) {
     this.#budget = budget;
     this.#refuse = refuse;
+    setMaxIdleHTTPParsers(IDLE_PARSERS);
   }
 
   /** Call it each time that the HTTP server has taken the socket. */
   watch(socket: Duplex): void {
-    const { parser } = socket as Duplex & { parser?: Parser | null };
+    const parser = parserOf(socket);
     const slot = parser?.constructor.kOnExecute;
     const afterRead = slot === undefined ? undefined : parser?.[slot];
     if (!parser || slot === undefined || afterRead === undefined) return;
@@ -40,21 +55,44 @@ export class Arrivals {
     parser[slot] = (read) => {
       // An upgrade takes the socket from the parser within this call.
       afterRead(read);
-      if (typeof read === 'number' && (socket as { parser?: unknown }).parser === parser) arrival.read(read);
+      if (typeof read === 'number' && parserOf(socket) === parser) arrival.read(read);
       else arrival.release();
     };
   }
 
   headersArrived(request: IncomingMessage): void {
     const arrival = this.#arrivals.get(request.socket);
-    if (arrival !== undefined) arrival.request = request;
+    if (arrival !== undefined) [arrival.request, arrival.unusedSince] = [request, Infinity];
   }
 
   #newArrival(socket: Duplex): Arrival {
-    const arrival = new Arrival(this.#budget, (refusal) => this.#refuse(socket, refusal));
+    const arrival = new Arrival(this.#budget, (refusal) => {
+      this.#refuse(socket, refusal);
+      if (++this.#refusedThisTurn === 1) setImmediate(() => (this.#refusedThisTurn = 0));
+      if (this.#refusedThisTurn === REFUSALS_PER_TURN) this.#holdBack(refusal);
+    });
     this.#arrivals.set(socket, arrival);
-    socket.on('close', () => arrival.release());
+    socket.on('close', () => {
+      this.#arrivals.delete(socket);
+      arrival.release();
+    });
     return arrival;
+  }
+
+  /**
+   * One turn of the event loop can read from every connection, and those that were cut give their memory back only at
+   * its end. So in a flood, the connections that are between requests wait for the next turn. Those that are late with
+   * their first request are cut unread, since even one read leaves a TLS buffer resident.
+   */
+  #holdBack(refusal: StatusError): void {
+    const late = performance.now() - FIRST_REQUEST_MS;
+    const paused: Duplex[] = [];
+    for (const [socket, { request, unusedSince }] of this.#arrivals) {
+      if (request !== undefined || socket.destroyed || !parserOf(socket)) continue;
+      if (unusedSince < late) this.#refuse(socket, refusal);
+      else if (!socket.isPaused()) paused.push(socket.pause());
+    }
+    setTimeout(() => paused.forEach((socket) => socket.resume()));
   }
 }
 
@@ -62,6 +100,8 @@ export class Arrivals {
 class Arrival {
   /** Set from the end of its headers to the end of its body. */
   request: IncomingMessage | undefined;
+  /** When the connection was opened, until its first request. */
+  unusedSince = performance.now();
   readonly #budget: Budget;
   readonly #refuse: (refusal: StatusError) => void;
   #bytes = 0;
@@ -91,7 +131,9 @@ class Arrival {
     const account = (this.#account ??= this.#budget.openArrival());
     account.interruptible(this.#refuse);
     try {
-      account.growTo(this.request ? Math.min(total, headSizeOf(this.request) + BUFFERED_BODY_BYTES) : total);
+      account.growTo(
+        this.request ? Math.min(total, headSizeOf(this.request) + BUFFERED_BODY_BYTES) : total * HEADER_COST_PER_BYTE,
+      );
     } catch (error) {
       this.#refuse(StatusError.from(error));
     }

@@ -57,6 +57,7 @@ async function start(budget: string, options = {}) {
     t.teardown(leave);
     return {
       leave,
+      open: () => connections.filter(({ socket }) => !socket.destroyed).length,
       refusal: () => connections.map(({ received }) => received()).find((text) => text.includes('"code":429')),
     };
   }
@@ -125,12 +126,11 @@ test.serial('unfinished headers are bounded, also behind a whole request', async
   const { old, store, metric, stall } = await smallest();
   const { path, object } = await store(1000);
   for (const before of ['', requestHead('GET /livez')]) {
-    const refusals = await metric('refusals_total');
     const headers = await stall(
       t,
       times(150, () => `${before}GET / HTTP/1.1\r\nX: ${'x'.repeat(60_000)}`),
     );
-    await eventually('many are given up', async () => (await metric('refusals_total')) - refusals >= 60);
+    await eventually('many are given up', () => headers.open() <= 25);
     t.true((await metric('held_bytes')) < 5 << 20);
     t.is((await old.put(path, object)).status, 200);
     headers.leave();
@@ -155,7 +155,7 @@ test.serial('more large writes and reads than fit at once all succeed in turn', 
 
 test.serial('protobuf lists take turns, and one that could never fit says what to raise', async (t) => {
   const { old, proxy, collection, store } = await start('16Mi');
-  for (let i = 0; i < 14; i++) await store(1_000_000);
+  await Promise.all(times(14, () => store(1_000_000)));
   const list = (query) => old.get(collection + query, { accept: PROTOBUF });
   for (const { bytes } of await Promise.all(times(3, () => patiently(() => list('?limit=10'))))) {
     t.is(decodeProtobuf(bytes, 15).items.length, 10);

@@ -14,7 +14,6 @@ import {
   withUntypedStructs,
 } from '../../../src/codec/protobuf/openapi.ts';
 import { decodeWatchEvent, encodeWatchEvent } from '../../../src/codec/protobuf/watch.ts';
-import { writerReleases } from '../../../src/codec/protobuf/writer-releases.ts';
 import type { MetadataEdit } from '../../../src/codec/splice/edit.ts';
 import { spliceJsonObject } from '../../../src/codec/splice/json.ts';
 import { spliceProtobufObject } from '../../../src/codec/splice/protobuf.ts';
@@ -80,7 +79,6 @@ const protobuf: Target = (random) => {
   const input = mutatedBody(random, object, 'protobuf', release);
   const reader = random.pick([release, release, 4, 99]);
   function run(): void {
-    writerReleases(input);
     const decoded = decodeProtobuf(input, reader);
     // The first encoding adds the zero values that Go always writes.
     const once = surely(() => encodeProtobuf(decoded, reader));
