@@ -17,6 +17,7 @@ import { memory } from './measures/memory.ts';
 import { races } from './measures/races.ts';
 import { restoreTime } from './measures/restore.ts';
 import { rewrite } from './measures/rewrite.ts';
+import { scanAuditLog, scanCluster } from './measures/scan.ts';
 import { soak } from './measures/soak.ts';
 import { stall } from './measures/stall.ts';
 import { start } from './measures/start.ts';
@@ -34,6 +35,8 @@ const USUAL: Record<string, Measure> = {
   memory,
   restore: restoreTime,
   inspect,
+  'scan-audit': scanAuditLog,
+  'scan-cluster': scanCluster,
   headers,
   webhook,
   watches,

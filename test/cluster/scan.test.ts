@@ -257,11 +257,12 @@ test.serial('it only lists, in pages, reads no Secret, shows no value, and pulls
 test.serial('what could not be pulled or listed is unknown', async (t) => {
   const { cluster, registry, args } = await fleet();
   const userWith = async (rules: any[]) => ['--kubeconfig', kubeconfigFor(cluster, await cluster.user(rules))];
+  const [withoutRbac, withNothing] = [await userWith(ROLE.rules.slice(1)), await userWith([])];
   const before = registry.log();
   const [unpulled, noRbac, nothing] = await Promise.all([
     reportOf([...args, '--no-pull']),
-    reportOf([...(await userWith(ROLE.rules.slice(1))), '--no-pull']),
-    scan([...(await userWith([])), '--no-pull']),
+    reportOf([...withoutRbac, '--no-pull']),
+    scan([...withNothing, '--no-pull']),
   ]);
   t.is(registry.log(), before);
   t.deepEqual([unpulled.code, unpulled.row('old').verdict, unpulled.row('current').verdict], [0, 'unknown', 'unknown']);
