@@ -71,8 +71,10 @@ export function blockText(value: Json, column: number): string {
 /** What goes before each item of a flow collection, after the comma: a space, or a line break and the indentation. */
 export function flowGap(text: string, node: Node): string {
   const first = startOf(isCollection(node) ? node.items[0] : undefined);
-  const before = text.slice(lineStart(text, first), first);
-  return before.trim() === '' ? `\n${before}` : ' ';
+  // A whole manifest can be one line, so this does not search for the line's start.
+  let start = first;
+  while (text[start - 1] === ' ' || text[start - 1] === '\t') start--;
+  return text[start - 1] === '\n' ? text.slice(start - 1, first) : ' ';
 }
 
 /** JSON is flow style too, so a manifest in JSON stays one. */

@@ -157,7 +157,7 @@ class Splicer {
 
   #entriesOf(node: Collection, ids: readonly string[]): Entry[] {
     const text = this.#text;
-    const dash = new RegExp(`^ {${columnOf(text, startOf(node))}}-`, 'gm');
+    const dash = new RegExp(`^ {${node.flow ? 0 : columnOf(text, startOf(node))}}-`, 'gm');
     let end = 0;
     return node.items.map((item, i) => {
       const previousEnd = end;
