@@ -129,7 +129,8 @@ export class Budget {
       return undefined;
     }
     // Those that wait hold memory too, and must leave the room that is kept for small requests.
-    if (this.#excess(holding, holding.bytes, false).ofShare > 0 && !this.#makeRoom(holding, bytes)) {
+    const isInReserve = holding.bytes <= SMALL_BYTES && this.#excess(holding, holding.bytes, false).ofShare > 0;
+    if (isInReserve && !this.#makeRoom(holding, bytes)) {
       return Promise.reject(this.#refusal(this.#noRoom()));
     }
     return new Promise((resolve, reject) => {
@@ -166,12 +167,24 @@ export class Budget {
       }
       if (now >= deadline) settle(this.#refusal(this.#noRoom()));
     }
-    const holders = queue.filter(([holding]) => holding.bytes > 0 && this.#waiters.has(holding));
-    // If those that wait hold nearly all that is held, they are waiting for one another, and the last one gives way.
-    if (holders.length > 1 && holders.reduce((rest, [{ bytes }]) => rest - bytes, this.held) <= SMALL_BYTES) {
-      holders.at(-1)?.[1].settle(this.#refusal(this.#noRoom()));
-    }
+    this.#breakDeadlock(queue.filter(([holding]) => holding.bytes > 0 && this.#waiters.has(holding)));
     if (this.#waiters.size > 0) this.#poll = setTimeout(() => this.#serve(), POLL_MS);
+  }
+
+  /**
+   * If those that wait hold nearly all that is held, they are waiting for one another. One may then pass its share, or,
+   * if the budget itself is full, the last one gives way.
+   */
+  #breakDeadlock(holders: readonly [Holding, Waiter][]): void {
+    const running = holders.reduce((rest, [{ bytes }]) => rest - bytes, this.held);
+    if (holders.length < 2 || running > SMALL_BYTES) return;
+    const [holding, waiter] =
+      holders
+        .toSorted(([a], [b]) => b.bytes - a.bytes)
+        .find(([each, { bytes }]) => each.isAccepted && this.#excess(each, bytes).ofBudget <= 0) ?? [];
+    if (holding === undefined || waiter === undefined) return holders.at(-1)?.[1].settle(this.#refusal(this.#noRoom()));
+    this.#resize(holding, waiter.bytes);
+    waiter.settle();
   }
 
   /** By how much `holding` at this size would pass its group's share, and the budget. */
@@ -197,8 +210,9 @@ export class Budget {
     for (const [other, { since, interrupt, awaits }] of this.#interruptible) {
       const isInGroup = other.group === holding.group;
       if (other === holding || other.bytes === 0 || (ofBudget <= 0 && !isInGroup)) continue;
+      const hasGrace = other.isAccepted || (other.key !== undefined && other.key === holding.key);
       const givesWay =
-        awaits === 'caller' ? !other.isAccepted || since <= stalledBefore : holding.isAccepted && !other.isAccepted;
+        awaits === 'caller' ? !hasGrace || since <= stalledBefore : holding.isAccepted && !other.isAccepted;
       if (!givesWay) continue;
       victims.push([other, interrupt]);
       ofBudget -= other.bytes;

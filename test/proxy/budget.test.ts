@@ -145,6 +145,13 @@ test('requests that each hold a part do not wait for one another for ever', asyn
   );
 });
 
+test("a caller's requests that fill its share and all need more are let on one at a time", async (t) => {
+  const budget = budgetOf();
+  const accounts = fill(() => budget.open('a', true), 7 * MIB);
+  await Promise.all(accounts.map(async (account) => account.waitFor(30 * MIB).then(() => account.close())));
+  t.like(budget, { held: 0, refusals: 1 });
+});
+
 test('garbage is collected before its memory is given out again, and not for small requests', (t) => {
   let collections = 0;
   const budget = budgetOf({ collect: () => collections++ });
