@@ -2,8 +2,8 @@
 import type { Release } from '../api/release.ts';
 import { apiVersionOf, type ResourceRef } from '../api/request.ts';
 import { kindAt, NEWEST_RELEASE, OLDEST_RELEASE, releasesOf } from '../schema/catalog.ts';
-import { retiredResource } from '../shims/retired/table.ts';
-import type { Reach, RetiredUse } from './subject.ts';
+import { isServedTo, retiredResource } from '../shims/retired/table.ts';
+import type { Reach, RetiredUse, Subject } from './subject.ts';
 
 const NOT_SERVED = 'Move it to a newer API version, since the proxy does not serve this one';
 
@@ -47,6 +47,14 @@ export function strandedResources(release: Release, reaches: readonly Reach[], t
     return use === undefined || moved ? [] : [use];
   });
   return [...new Map(stranded.map((use) => [`${use.apiVersion}/${use.resource}`, use])).values()];
+}
+
+/** Whether it uses more than the retired versions of its own release, which the proxy serves it anyway. */
+export function needsRetiredApis({ retired, client }: Subject): boolean {
+  return retired.some(({ apiVersion, resource }) => {
+    const kind = retiredResource(apiVersion, resource);
+    return kind !== undefined && !isServedTo(kind, { ...client, retiredApis: false });
+  });
 }
 
 function hasWayOut(release: Release, reach: Reach, target: Release): boolean {

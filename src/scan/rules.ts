@@ -4,10 +4,9 @@ import { matchBuiltIn } from '../client/built-in.ts';
 import { quoted, userAgentSelector } from '../client/suggest.ts';
 import { printable } from '../log/printable.ts';
 import { groupBy } from '../merge/group-by.ts';
-import { isServedTo, retiredResource } from '../shims/retired/table.ts';
 import { ALL_NODES } from './audit/usage.ts';
+import { needsRetiredApis } from './retired.ts';
 import type { ScanResult } from './scan.ts';
-import type { Subject } from './subject.ts';
 import type { Row } from './verdict.ts';
 
 /**
@@ -59,12 +58,4 @@ function ruleFor(user: string, rows: readonly Row[], isShared: boolean): string[
     differ && 'programs of other releases match too, so give it a service account of its own',
   ].filter(Boolean);
   return [`${isUsable ? '' : '# '}- { ${entries.join(', ')} } # ${remarks.join('; ')}`];
-}
-
-/** A client is served the retired versions of its own release anyway. */
-function needsRetiredApis({ retired, client }: Subject): boolean {
-  return retired.some(({ apiVersion, resource }) => {
-    const kind = retiredResource(apiVersion, resource);
-    return kind !== undefined && !isServedTo(kind, { ...client, retiredApis: false });
-  });
 }

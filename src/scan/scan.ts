@@ -80,7 +80,8 @@ function joined(running: readonly Subject[], seen: readonly Subject[]): Subject[
     const used = same.flatMap(({ retired }) => retired);
     const inferred = subject.retired.filter((each) => !used.some(({ resource }) => resource === each.resource));
     const writes = same.flatMap((each) => each.writes);
-    return { ...subject, userAgent: same[0]!.userAgent, retired: [...used, ...inferred], writes };
+    const reach = [...subject.reach, ...same.flatMap((each) => each.reach)];
+    return { ...subject, userAgent: same[0]!.userAgent, reach, retired: [...used, ...inferred], writes };
   };
   return [...running.map(withLog), ...seen.filter((caller) => !isRunning(caller))];
 }

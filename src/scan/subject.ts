@@ -68,6 +68,8 @@ export interface Gap {
   readonly cause: string;
 }
 
+export const UNKNOWN_RIGHTS = 'Its rights are not fully known, because RBAC or discovery could not be read.';
+
 export type OnProgress = (text: () => string) => void;
 
 /** A resource as kubectl names it, such as `deployments.apps` or `pods/status`. */

@@ -1,8 +1,9 @@
 /** From what was found about a subject to its verdict, the reason and the remedy. */
 import { formatRelease, type Release } from '../api/release.ts';
 import { NEWEST_RELEASE } from '../schema/catalog.ts';
+import { needsRetiredApis } from './retired.ts';
 import type { Stake } from './stakes.ts';
-import { edits, type Subject } from './subject.ts';
+import { edits, type Subject, UNKNOWN_RIGHTS } from './subject.ts';
 
 /** Worst first. docs/scan.md says what each means. */
 export const VERDICTS = [
@@ -71,7 +72,10 @@ function unprotected({ subject, stakes, untyped }: Evidence, target: Release, ha
     return needsProxy('loses-fields', `${writes} erase fields that live objects hold.`);
   }
   if (fields.length > 0) {
-    return needsProxy('may-lose-fields', 'If a patch of its replaces a list, it erases fields that live objects hold.');
+    return needsProxy(
+      'may-lose-fields',
+      'If one of its patches replaces a list, it erases fields that live objects hold.',
+    );
   }
   if (source === 'webhook' && stakes.length > 0) {
     return needsProxy('may-lose-fields', 'No live object holds a field that it lacks, but it may have erased them.');
@@ -91,17 +95,19 @@ function unprotected({ subject, stakes, untyped }: Evidence, target: Release, ha
   if (release >= target) return safe(`It knows every built-in field of ${formatRelease(target)}.`);
   return untyped.length > 0
     ? unknown('It writes custom resources, and its types for them are not known.', 'give its crds in --config')
-    : safe('Its writes can erase no field that is newer than it.');
+    : safe('What it writes has gained no field since its release.');
 }
 
-function remedyFor({ source, client }: Subject): string {
+function remedyFor(subject: Subject): string {
+  const { source, client } = subject;
   const release = client.release === undefined ? '1.N' : formatRelease(client.release);
-  if (source === 'workload') return `inject --client-version ${release}`;
+  const more = needsRetiredApis(subject);
+  if (source === 'workload') return `inject --client-version ${release}${more ? ' --set serve-retired-apis' : ''}`;
   if (source === 'webhook') return `webhook --assume-client-version ${release}`;
-  return client.release === undefined ? 'send it through a proxy, with its rule' : 'send it through a proxy';
+  return `send it through a proxy${more || client.release === undefined ? ', with its rule' : ''}`;
 }
 
-function remedyForDoubt({ source, image }: Subject): string {
-  if (source === 'workload' && image === undefined) return 'let scan list RBAC';
+function remedyForDoubt({ source, doubt }: Subject): string {
+  if (doubt === UNKNOWN_RIGHTS) return 'scan again, with the rights in deploy/scan';
   return source === 'webhook' ? 'inspect its program' : 'find its release, and give it in --config';
 }

@@ -255,18 +255,21 @@ test.serial('it only lists, in pages, reads no Secret, shows no value, and pulls
 });
 
 test.serial('what could not be pulled or listed is unknown', async (t) => {
-  const { cluster, registry, args } = await fleet();
+  const { cluster, registry, args, cache } = await fleet();
   const userWith = async (rules: any[]) => ['--kubeconfig', kubeconfigFor(cluster, await cluster.user(rules))];
-  const [withoutRbac, withNothing] = [await userWith(ROLE.rules.slice(1)), await userWith([])];
+  const [withoutRbac, withNothing] = [
+    await userWith([{ ...ROLE.rules[0], resources: ['clusterroles', 'clusterrolebindings'] }, ...ROLE.rules.slice(1)]),
+    await userWith([]),
+  ];
   const before = registry.log();
-  const [unpulled, noRbac, nothing] = await Promise.all([
+  const [unpulled, nothing] = await Promise.all([
     reportOf([...args, '--no-pull']),
-    reportOf([...withoutRbac, '--no-pull']),
     scan([...withNothing, '--no-pull']),
   ]);
   t.is(registry.log(), before);
   t.deepEqual([unpulled.code, unpulled.row('old').verdict, unpulled.row('current').verdict], [0, 'unknown', 'unknown']);
-  t.deepEqual([noRbac.report.verdicts['safe'], noRbac.report.unread.length], [0, 4]);
+  const { report, row } = await reportOf(withoutRbac, cache);
+  t.deepEqual([report.verdicts['safe'], report.unread.length, row('old').verdict], [0, 2, 'loses-fields']);
   t.is(nothing.code, 1);
   t.regex(nothing.stderr, /workloads cannot be listed: the API server answered 403/);
 });

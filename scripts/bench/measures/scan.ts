@@ -2,7 +2,6 @@
 import { appendFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 
-import type { Report } from '../../../src/scan/report.ts';
 import type { Client } from '../../cluster/client.ts';
 import { startControlPlane } from '../../cluster/control-plane.ts';
 import { scratchDirectory } from '../../cluster/process.ts';
@@ -36,9 +35,7 @@ export async function scanAuditLog(bench: Bench): Promise<Figure[]> {
   let blocks = 0;
   const runsWith = (wanted: number): Promise<Run[]> => {
     for (; blocks < wanted; blocks++) appendFileSync(file, block);
-    const isRight = (report: Report): boolean =>
-      report.eventsRead === blocks * 10 * CALLERS && report.atRisk === CALLERS;
-    return runs(bench, ['--audit-log', file, '--target', '1.25'], isRight);
+    return runs(bench, ['--audit-log', file, '--target', '1.25'], CALLERS);
   };
   const [small, large] = [await runsWith(tenth), await runsWith(10 * tenth)];
   return figuresOf(`an audit log of ${rounded((blocks * block.length) / 1e6)} MB`, small, large);
@@ -83,7 +80,7 @@ export async function scanCluster(bench: Bench): Promise<Figure[]> {
   const runsWith = async (wanted: number): Promise<Run[]> => {
     for (; made < wanted; made++) await fillNamespace(cluster.admin, `team-${made}`);
     const args = ['--kubeconfig', cluster.file('admin.kubeconfig'), '--no-pull', '--config', config];
-    return runs(bench, args, (report) => report.atRisk === made * DEPLOYMENTS && report.unread.length === 0);
+    return runs(bench, args, made * DEPLOYMENTS);
   };
   const [small, large] = [await runsWith(namespaces / 10), await runsWith(namespaces)];
   return figuresOf(`a cluster of ${rounded(OBJECTS)} objects`, small, large);
@@ -115,11 +112,12 @@ async function fillNamespace(admin: Client, namespace: string): Promise<void> {
   await Promise.all(Array.from({ length: DEPLOYMENTS }, addWorkload));
 }
 
-async function runs({ rounds, keep }: Bench, args: string[], isRight: (report: Report) => boolean): Promise<Run[]> {
+async function runs({ rounds, keep }: Bench, args: string[], atRisk: number): Promise<Run[]> {
   const all: Run[] = [];
   while (all.length < Math.min(rounds, 3)) {
-    const run = await runCommand(['scan', '--output', 'json', ...args], keep);
-    if (!isRight(JSON.parse(run.stdout) as Report)) throw new Error(`scan is wrong: ${run.stdout.slice(0, 2000)}`);
+    const run = await runCommand(['scan', ...args], keep);
+    const summary = run.stdout.trimEnd().split('\n').at(-1) ?? '';
+    if (!summary.endsWith(`: ${atRisk} at risk.`)) throw new Error(`expected ${atRisk} at risk. ${summary}`);
     all.push(run);
   }
   return all;

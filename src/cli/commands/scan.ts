@@ -41,6 +41,10 @@ export async function scan(line: Line): Promise<number> {
   const newest = formatRelease(NEWEST_RELEASE);
   if (target === undefined && result.server === undefined) {
     console.error(`The logs do not show the server's release, so the target is ${newest}. --target sets another.`);
+  } else if (result.target < (result.server ?? 0)) {
+    console.error(
+      `The server is ${formatRelease(result.server!)}, so a client may be at risk now and not on the target.`,
+    );
   } else if (result.target > NEWEST_RELEASE) {
     console.error(`This version knows no release after ${newest}, so it misses the API versions retired since.`);
   }

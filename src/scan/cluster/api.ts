@@ -7,7 +7,7 @@ import { messageOf } from '../../api/status.ts';
 import { JsonListSplitter } from '../../codec/json-list.ts';
 import { parseJson } from '../../codec/json.ts';
 import { ValueCounter } from '../../codec/limits.ts';
-import { NEWEST_RELEASE } from '../../schema/catalog.ts';
+import { NEWEST_RELEASE, releasesOf } from '../../schema/catalog.ts';
 import { ask } from '../../upstream/ask.ts';
 import { bufferResponse, objectIfAny, objectOf, plainBody, succeeded } from '../../upstream/response.ts';
 import type { Identity, Upstream, UpstreamResponse } from '../../upstream/upstream.ts';
@@ -34,6 +34,8 @@ export class ClusterApi {
   readonly gaps: Gap[] = [];
   /** By `qualifiedName`. */
   readonly resources = new Map<string, ServedResource>();
+  /** Some built-in resources may be missing from `resources`. An aggregated API that is down does not count. */
+  lacksBuiltInResources = false;
   objectsRead = 0;
   readonly #upstream: Pick<Upstream, 'send'>;
   readonly #onProgress: OnProgress;
@@ -56,6 +58,8 @@ export class ClusterApi {
           const path = pathOf({ group, version, resource: '' }).slice(0, -1);
           for (const resource of listAt(await this.#read(path), 'resources')) this.#add(group, version, resource);
         } catch (error) {
+          // Status is a kind of every built-in version.
+          this.lacksBuiltInResources ||= releasesOf(name, 'Status') !== undefined;
           this.gaps.push({ name: `API ${name}`, cause: `cannot be discovered: ${messageOf(error)}` });
         }
       }

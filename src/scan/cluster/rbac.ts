@@ -47,7 +47,7 @@ export class Rights {
       await api.listAll(`clusterrolebindings.${RBAC}`, (binding) => rights.#addBinding(binding)),
       await api.listAll(`rolebindings.${RBAC}`, (binding) => rights.#addBinding(binding)),
     ];
-    rights.complete = !read.includes(false);
+    rights.complete = !read.includes(false) && !api.lacksBuiltInResources;
     return rights;
   }
 

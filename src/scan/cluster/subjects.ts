@@ -8,7 +8,7 @@ import { groupBy } from '../../merge/group-by.ts';
 import { toolOf } from '../../program/advice.ts';
 import type { ImageInspector } from '../../program/inspector.ts';
 import { retiresBy, strandedResources } from '../retired.ts';
-import { edits, type OnProgress, type Reach, type Subject } from '../subject.ts';
+import { edits, type OnProgress, type Reach, type Subject, UNKNOWN_RIGHTS } from '../subject.ts';
 import type { ClusterApi } from './api.ts';
 import { type Agent, agentsIn, readImages } from './programs.ts';
 import { Rights, userOf } from './rbac.ts';
@@ -31,6 +31,7 @@ interface Pod {
   readonly reach: readonly Reach[];
 }
 
+const NO_WRITER = 'It has no program that may update or patch an object.';
 const NOTHING = { reach: [], retired: [], writes: [] } as const;
 
 /** A subject for each program. Images are pulled only for the pods that can change something. */
@@ -52,12 +53,11 @@ export async function clusterSubjects(scan: ClusterScan): Promise<Subject[]> {
   const agentsOf = ({ shape }: Pod): Agent[] => agentsIn(shape, images);
 
   const workloads = pods.flatMap((pod): Subject[] => {
-    const agents = matters(pod) ? agentsOf(pod) : [];
-    if (agents.length > 0) return agents.map((agent) => workloadSubject(pod, agent, scan));
     const { workload: name, user } = pod;
-    const doubt = rights.complete ? undefined : 'Its rights are not known, because RBAC could not be read.';
-    const exempt = rights.complete ? 'It has no program that may update or patch an object.' : undefined;
-    return [{ ...NOTHING, source: 'workload', name, user, client: clients.identify('', user), doubt, exempt }];
+    const found = (matters(pod) ? agentsOf(pod) : []).map((agent) => workloadSubject(pod, agent, scan));
+    const idle: Subject = { ...NOTHING, source: 'workload', name, user, client: clients.identify('', user) };
+    if (rights.complete) return found.length > 0 ? found : [{ ...idle, exempt: NO_WRITER }];
+    return (found.length > 0 ? found : [idle]).map((each) => ({ ...each, doubt: each.doubt ?? UNKNOWN_RIGHTS }));
   });
   const byService = groupBy(pods, ({ shape }) => shape.services);
   const hooks = webhooks.flatMap((webhook): Subject[] => {
