@@ -137,7 +137,10 @@ test('large bodies in flight are bounded, leave room for small ones, and are let
   const { client, port } = await start(t, (_, response) => answer(response, 200, stored()));
   const head = `PUT ${NODE} HTTP/1.1\r\nHost: x\r\nUser-Agent: ${OLD}\r\nContent-Length: 3000000\r\n\r\n`;
   const senders = Array.from({ length: 9 }, () => rawConnection(t, port, head + ' '.repeat(2_999_999)));
-  t.regex(await Promise.any(senders.map((sender) => sender.received('"code":429'))), /retry-after: 1/);
+  t.regex(
+    (await Promise.any(senders.map(({ socket }) => once(socket, 'data'))))[0],
+    /^HTTP\/1.1 429[^]*retry-after: 1/,
+  );
   t.is((await client.put(NODE, stored())).status, 200);
 
   for (const { socket } of senders) socket.destroy();
