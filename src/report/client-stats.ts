@@ -21,6 +21,8 @@ export interface FieldSighting {
   /** In the form `spec.containers[].name`. */
   readonly path: string;
   readonly added?: Release | undefined;
+  /** It is a field of a custom resource. */
+  readonly isCustom?: boolean | undefined;
 }
 
 /** The counts that become metrics. They go by rule, because rules come from the operator and names from callers. */
@@ -33,8 +35,11 @@ export interface RuleTotals {
 }
 
 /** The use of a retired version is tallied like a field, with the version for its path. */
-interface Tally extends Omit<FieldSighting, 'fate'> {
+interface Sighting extends Omit<FieldSighting, 'fate'> {
   readonly fate: Fate | 'retired';
+}
+
+interface Tally extends Sighting {
   readonly resource: string;
   count: number;
   lastSeen: number;
@@ -117,7 +122,7 @@ export class ClientStats {
     return { observe: this.observe, clients, forgottenClients: this.#forgotten };
   }
 
-  #tally(entry: Entry, resource: string, { fate, path, added }: Pick<Tally, 'fate' | 'path' | 'added'>): void {
+  #tally(entry: Entry, resource: string, { fate, path, added, isCustom }: Sighting): void {
     const key = `${fate} ${resource.slice(0, MAX_TEXT)} ${path.slice(0, MAX_TEXT)}`;
     const tally = entry.tallies.get(key);
     const lastSeen = Date.now();
@@ -130,6 +135,7 @@ export class ClientStats {
         resource: clipped(resource),
         path: clipped(path),
         added,
+        isCustom,
         count: 1,
         lastSeen,
       });
@@ -231,7 +237,8 @@ function reportOf({ client, user, inferred, tallies, ...entry }: Entry, observe:
     retiredVersions: tallied('retired').map((one) => ({ ...seen(one), apiVersion: one.path })),
     unlistedFields: entry.unlistedFields,
   };
-  return { ...facts, ...judge({ ...client, user, inferred }, facts, observe) };
+  const removedCustomFields = tallied('removed').some(({ isCustom }) => isCustom);
+  return { ...facts, ...judge({ ...client, user, inferred, removedCustomFields }, facts, observe) };
 }
 
 function releaseText(release: Release | undefined): string | null {

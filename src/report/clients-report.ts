@@ -28,7 +28,7 @@ export interface Judgement {
   verdict: Verdict;
   /** The reason for the verdict, and what to do. */
   advice: string;
-  /** An entry for `clients`, as a line of YAML. */
+  /** An entry for `clients`, or for `webhooks` if the client is one, as a line of YAML. */
   suggestedRule: string | null;
 }
 
@@ -79,6 +79,6 @@ export interface FieldReport extends Seen {
 }
 
 export interface DatedFieldReport extends FieldReport {
-  /** The release that added the field. None for a custom resource. */
+  /** The release that added the field. None for a custom resource, or a field newer than the schema. */
   added: string | null;
 }

@@ -10,15 +10,15 @@ import type { Client } from '../client/client.ts';
 import { suggestRuleFor } from '../client/suggest.ts';
 import { LogOnce } from '../log/once.ts';
 import { type Finding, pathsOf } from '../merge/findings.ts';
-import { fieldPath, formatPath, type Path } from '../merge/path.ts';
+import { fieldPath, type Path } from '../merge/path.ts';
 import { NEWEST_RELEASE } from '../schema/catalog.ts';
 import type { Handling, Plan } from '../skew/plan.ts';
 import { releaseThatAdded } from '../skew/removals.ts';
 import type { ClientStats, FieldSighting } from './client-stats.ts';
 import type { WriteOutcome } from './clients-report.ts';
-import { dropsByReason, statedGuess, uncheckedText, warningsOf } from './warnings.ts';
+import { dropsByReason, firstOf, statedGuess, uncheckedText, warningsOf } from './warnings.ts';
 
-const MAX_LOGGED_PATHS = 100;
+const MAX_LOGGED_PATHS = 16;
 const MAX_LOGGED_TEXT = 256;
 
 /** It names paths, and never a value. */
@@ -131,9 +131,8 @@ export class Recorder {
     for (const finding of findings)
       if (finding.is === 'unchecked') this.#warnOnce(plan, uncheckedText(finding.because));
     const userAgent = plan.client.userAgent.slice(0, MAX_LOGGED_TEXT);
-    const sent = pathsOf(findings, 'unexpected')
+    const sent = [...new Set(pathsOf(findings, 'unexpected').map(fieldPath))]
       .slice(0, MAX_LOGGED_PATHS)
-      .map(fieldPath)
       .filter((path) => this.#warnings.isDue(`${userAgent}\n${path}`));
     if (sent.length === 0) return;
     this.#logger.warn({ ...about(plan), sent }, 'this client knows fields that its release did not have');
@@ -155,7 +154,7 @@ function sightingsOf(plan: Plan, findings: readonly Finding[], observed: boolean
     if (finding.is === 'unexpected' || finding.is === 'removed') {
       // A path may occur thousands of times in one write.
       if (!added.has(path)) added.set(path, releaseThatAdded(plan, finding.path));
-      return [{ fate: finding.is, path, added: added.get(path) }];
+      return [{ fate: finding.is, path, added: added.get(path), isCustom: plan.kind === undefined }];
     }
     if (finding.is === 'doubt') return path === '' ? [] : [{ fate: 'atRisk', path }];
     return [{ fate: observed ? 'atRisk' : finding.is, path }];
@@ -168,7 +167,7 @@ function inferenceText(range: ReleaseRange): string {
 }
 
 function named(paths: readonly Path[]): string[] {
-  return paths.slice(0, MAX_LOGGED_PATHS).map(formatPath);
+  return firstOf(paths, MAX_LOGGED_PATHS);
 }
 
 function about({ client, request, inferred }: Plan): Record<string, string | undefined> {

@@ -8,6 +8,7 @@ import type { ClientReport, Judgement, Verdict } from './clients-report.ts';
 
 export interface Subject extends Pick<Client, 'userAgent' | 'user' | 'release' | 'passThrough' | 'isWebhook'> {
   readonly inferred: ReleaseRange | undefined;
+  readonly removedCustomFields: boolean;
 }
 
 const FIND_RELEASE = 'Find its release with "kube-skew-proxy inspect"';
@@ -42,7 +43,7 @@ export function judge(subject: Subject, seen: Omit<ClientReport, keyof Judgement
     const advice = `Its protobuf shows that it was built with ${formatRange(inferred)}. ${gap} ${FIND_RELEASE}, or start with this rule.`;
     return say('needs-rule', advice, ruleFor(inferred.last));
   }
-  if (seen.removed.some(({ added }) => added === null)) {
+  if (subject.removedCustomFields) {
     const remedy = 'If it did not mean to, list the CRDs that it was built with in its rule.';
     const rule = suggestRuleFor(subject, release, 'FILE');
     return say('needs-crds', `Its ${writes} removed fields of a custom resource. ${remedy}`, rule);
@@ -62,6 +63,10 @@ export function judge(subject: Subject, seen: Omit<ClientReport, keyof Judgement
       ? 'Its writes erase fields without the proxy.'
       : 'It uses API versions that the server has retired.';
     return say('needs-proxy', observe ? `${why} Remove --observe to protect it.` : why);
+  }
+  if (subject.isWebhook && seen.rule === null && !observe) {
+    const remedy = `If it mutates objects, find its release with "kube-skew-proxy inspect", and add its rule to webhooks.`;
+    return say('unknown', `No rule covers this path, so its answers are not checked. ${remedy}`, ruleFor());
   }
   if (release === undefined && seen.lastWrite !== null) {
     const known =

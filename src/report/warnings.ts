@@ -55,7 +55,12 @@ function fieldWarnings(findings: readonly Finding[]): string[] {
   return [`kept ${named(guessed)}, which this client does not know, ${guess}. ${advice}`, ...drops];
 }
 
+/** The first few paths, and then how many more there are. */
+export function firstOf(paths: readonly Path[], count: number): string[] {
+  const more = paths.length - count;
+  return [...paths.slice(0, count).map(formatPath), ...(more > 0 ? [`and ${more} more`] : [])];
+}
+
 function named(paths: readonly Path[]): string {
-  const more = paths.length - MAX_NAMED_PATHS;
-  return paths.slice(0, MAX_NAMED_PATHS).map(formatPath).join(', ') + (more > 0 ? ` and ${more} more` : '');
+  return firstOf(paths, MAX_NAMED_PATHS).join(', ');
 }

@@ -1,6 +1,11 @@
 import test from 'ava';
+import pino from 'pino';
+
 import { formatReport } from '../../src/report/format.ts';
 import { ClientStats, MAX_CLIENTS, MAX_FIELDS_PER_CLIENT } from '../../src/report/client-stats.ts';
+import { Recorder } from '../../src/report/recorder.ts';
+import { removals } from '../../src/skew/removals.ts';
+import { planOf } from '../support/engine.ts';
 
 const client = (userAgent, rule?, release?) => ({ userAgent, name: userAgent.split('/')[0], rule, release });
 const kept = (paths) => paths.map((path) => ({ fate: 'kept', path }));
@@ -49,4 +54,39 @@ test("the report shows callers' control characters as text", (t) => {
   const lines = formatReport(stats.report());
   t.notRegex(lines.join(''), /[^ -~]/);
   t.regex(lines.join('\n'), /no\\u000ddes +spec\.\\u000a\\u0007x +1 /);
+});
+
+test('only the fields of a custom resource call for CRDs', (t) => {
+  const verdictAfter = (line) => {
+    const stats = new ClientStats(true);
+    const recorder = new Recorder(pino({ enabled: false }), stats);
+    recorder.wrote(planOf(line, 'manager'), 'observed', [{ is: 'removed', path: ['spec', 'future'] }]);
+    return stats.report().clients[0].verdict;
+  };
+  t.is(verdictAfter('PUT /api/v1/nodes/a'), 'needs-rule');
+  t.is(verdictAfter('PUT /apis/example.com/v1/routes/a'), 'needs-crds');
+});
+
+test('a webhook that no rule covers is not called harmless', (t) => {
+  const stats = new ClientStats(false);
+  stats.request({ ...client('/mutate'), isWebhook: true }, 'pass', false);
+  t.like(stats.report().clients, [{ verdict: 'unknown', suggestedRule: "- { path: '^/mutate$', version: '1.N' }" }]);
+});
+
+test('a log line stays short, however many and long the paths are', (t) => {
+  const lines = [];
+  const recorder = new Recorder(pino({}, { write: (line) => lines.push(line) }), new ClientStats(false));
+  const key = 'k'.repeat(100_000);
+  const findings = Array.from({ length: 1000 }, (_, index) => ({ is: 'kept', path: ['spec', index, key] }));
+  recorder.wrote(planOf('PUT /api/v1/nodes/a', 'flanneld/v1.4.0'), 'patch', findings);
+  const line = lines.find((each) => each.includes('rewrote a write'));
+  t.is(JSON.parse(line).kept.at(-1), 'and 984 more');
+  t.true(line.length < 10_000);
+});
+
+test('a stored item is compared with one sent item at most', (t) => {
+  const removed = (...rules) =>
+    removals({ spec: { rules: [{ host: 'a', timeout: 1 }] } }, { spec: { rules } }, undefined).map(({ path }) => path);
+  t.deepEqual(removed({ host: 'a' }), [['spec', 'rules', 0, 'timeout']]);
+  t.deepEqual(removed({ host: 'a', timeout: 1 }, { host: 'b' }), []);
 });
