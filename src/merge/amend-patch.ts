@@ -1,4 +1,5 @@
-import { equal, isObject, type Json, type JsonObject, own, put, valueAt } from '../api/json.ts';
+import { equal, isObject, type Json, type JsonObject, own, put, stringAt, valueAt } from '../api/json.ts';
+import { MAX_BODY_BYTES } from '../codec/limits.ts';
 import type { Type } from '../schema/types.ts';
 import { applyPatch, type Patch } from './apply-patch.ts';
 import { MAX_OPERATIONS, pointerStep } from './json-patch.ts';
@@ -40,8 +41,10 @@ export function amendPatch(
   if (type === 'json') {
     const operations = Array.isArray(body) ? body : [];
     const amended = [...operations, ...operationsBetween(patched, intended, '')];
+    const pathBytes = amended.reduce<number>((sum, operation) => sum + (stringAt(operation, 'path')?.length ?? 0), 0);
     // Below the limit, to leave room for the pin.
-    return amended.length < MAX_OPERATIONS ? { type, body: amended } : replacement(intended);
+    const fits = amended.length < MAX_OPERATIONS && pathBytes < MAX_BODY_BYTES;
+    return fits ? { type, body: amended } : replacement(intended);
   }
   const overlaid = overlay(isObject(body) ? body : {}, { patched, intended, type: served }, type);
   if (overlaid === undefined) return replacement(intended);

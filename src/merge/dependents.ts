@@ -2,7 +2,7 @@
 
 import { isObject, isZero, type Json, type JsonObject, own } from '../api/json.ts';
 import { canonicalField, isEdited } from './canonicalize.ts';
-import { type Knowledge, memberOf, servedField } from './knowledge.ts';
+import { type Knowledge, memberOf, oneOfMembers, servedField } from './knowledge.ts';
 import { isBlank } from './project.ts';
 import { entryOf, TABLES, typeName } from './tables.ts';
 
@@ -53,17 +53,12 @@ function isDisplaced(edit: StructEdit, key: string, value: Json): boolean {
 
   const field = servedField(knowledge, key);
   if (field === undefined ? !isObject(value) : field.oneOf === undefined) return false;
-  const oneOfAt = (name: string): string | undefined =>
-    servedField(knowledge, name)?.oneOf ?? memberOf(knowledge, name)?.known.oneOf;
-  const membersIn = (struct: JsonObject): string[] => Object.keys(struct).filter(oneOfAt);
-  const chosen = membersIn(edit.sent)
-    .filter((name) => isChosen(edit, name))
-    .map(oneOfAt);
-  if (field !== undefined) return chosen.includes(field.oneOf);
+  const oneOfsWhere = (holds: (name: string) => boolean): string[] =>
+    oneOfMembers(knowledge).flatMap(([name, oneOf]) => (holds(name) ? [oneOf] : []));
+  const chosen = oneOfsWhere((name) => isChosen(edit, name));
+  if (field !== undefined) return chosen.some((oneOf) => oneOf === field.oneOf);
   // A struct that is newer than the schema is the member of a one-of that would otherwise have had none.
-  const filled = membersIn(stored)
-    .filter((name) => isSet(stored, name, knowledge))
-    .map(oneOfAt);
+  const filled = oneOfsWhere((name) => isSet(stored, name, knowledge));
   return chosen.some((oneOf) => !filled.includes(oneOf));
 }
 
@@ -71,7 +66,8 @@ function isDisplaced(edit: StructEdit, key: string, value: Json): boolean {
 function changedDiscriminator({ stored, sent, knowledge }: StructEdit, key: string): string | undefined {
   return TABLES.discriminators.find((discriminator) => {
     const before = own(stored, discriminator);
-    const named = typeof before === 'string' && before.toLowerCase() === key.toLowerCase();
+    const named =
+      typeof before === 'string' && before.length === key.length && before.toLowerCase() === key.toLowerCase();
     return named && isEdited(stored, sent, discriminator, knowledge);
   });
 }

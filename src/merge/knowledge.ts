@@ -32,6 +32,7 @@ const untypedRoots = new WeakSet<Type>();
 const interned = new WeakMap<Type, WeakMap<Type, Map<string, Knowledge>>>();
 const customRoots = new WeakMap<StructType, Map<Type, StructType>>();
 const members = new WeakMap<Knowledge, ReadonlyMap<string, Member>>();
+const oneOfs = new WeakMap<Knowledge, readonly [string, string][]>();
 const losses = new WeakMap<Knowledge, boolean>();
 
 /** `client` and `served` differ when a retired version is translated. Nothing if either is not a built-in kind. */
@@ -85,6 +86,16 @@ export function memberOf(knowledge: Knowledge, key: string): Member | undefined 
 /** The field `key` of a struct as the server has it, if the schema can tell. */
 export function servedField(knowledge: Knowledge, key: string): Field | undefined {
   return knowledge.served.is === 'struct' ? knowledge.served.fields.get(key) : undefined;
+}
+
+/** The fields of a struct that are in a one-of, each with the name of that one-of. */
+export function oneOfMembers(knowledge: Knowledge): readonly [field: string, oneOf: string][] {
+  return remember(oneOfs, knowledge, () => {
+    const fields = [knowledge.known, knowledge.served].flatMap((type) =>
+      type.is === 'struct' ? [...type.fields] : [],
+    );
+    return [...new Map(fields.flatMap(([name, { oneOf }]) => (oneOf === undefined ? [] : [[name, oneOf] as const])))];
+  });
 }
 
 /** What the client knows of each item of a list, or of each value of a map. */

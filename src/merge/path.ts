@@ -15,6 +15,9 @@ export interface Trail {
 /** Where every trail starts. It is no step of the path. */
 export const ROOT: Trail = { parent: undefined, step: '' };
 
+/** A caller can put thousands of fields below one long key, or deep down, and each of their paths would repeat it. */
+const MAX_TEXT_LENGTH = 512;
+
 const withMapKeysMasked = new WeakMap<Path, Path>();
 
 export function pathOf(trail: Trail): Path {
@@ -51,6 +54,17 @@ export function withoutPaths<Value extends Json>(value: Value, paths: readonly P
   return Object.fromEntries(kept.map(([key, child]) => [key, withoutPaths(child, below(key))])) as Value;
 }
 
+/** A dotted path with one more step. Only the end of a very long one is kept. */
+export function dotted(path: string, key: string): string {
+  return `${path}.${key}`.slice(-MAX_TEXT_LENGTH);
+}
+
 function join(path: Path, formatIndex: (index: number) => string): string {
-  return path.map((step, at) => (typeof step === 'number' ? formatIndex(step) : at === 0 ? step : `.${step}`)).join('');
+  let text = '';
+  for (const [at, step] of path.entries()) {
+    text +=
+      typeof step === 'number' ? formatIndex(step) : `${at === 0 ? '' : '.'}${step.slice(0, MAX_TEXT_LENGTH + 1)}`;
+    if (text.length > MAX_TEXT_LENGTH) return `${text.slice(0, MAX_TEXT_LENGTH)}...`;
+  }
+  return text;
 }

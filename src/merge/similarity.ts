@@ -5,6 +5,7 @@ import { canonicalize } from './canonicalize.ts';
 import { groupBy } from './group-by.ts';
 import { fieldsOf, firstStep, type Item, nameOf } from './item.ts';
 import { memberOf } from './knowledge.ts';
+import { dotted } from './path.ts';
 import { TABLES } from './tables.ts';
 
 /** Text tends to say what an item is (a host, a path), and numbers how much of it there is (a weight, a limit). */
@@ -56,7 +57,7 @@ function traitsOf(item: Item): { values: Map<string, number>; weight: number } {
   const collect = (value: Json, path: string, key: string): void => {
     if (Array.isArray(value)) for (const each of value) collect(each, path, '');
     else if (isObject(value))
-      for (const [name, child] of Object.entries(value)) collect(child, `${path}.${name}`, name);
+      for (const [name, child] of Object.entries(value)) collect(child, dotted(path, name), name);
     else if (TABLES.vocabulary.includes(key)) return;
     else values.set(`${path}=${JSON.stringify(value)}`, typeof value === 'string' ? TEXT_WEIGHT : 1);
   };

@@ -5,7 +5,7 @@ import { fateOf } from './dependents.ts';
 import type { Finding } from './findings.ts';
 import { fieldsOf, type Item } from './item.ts';
 import type { Sides } from './match.ts';
-import { fieldPath, type Path, pathOf, type Trail } from './path.ts';
+import { dotted, fieldPath, type Path, pathOf, type Trail } from './path.ts';
 import { valuesAtStake } from './project.ts';
 import { TABLES } from './tables.ts';
 
@@ -30,7 +30,7 @@ function grantsAccess(path: string, value: Json): boolean {
   const entries = TABLES.grantsAccess.filter(({ field }) => path.endsWith(`.${field}`));
   if (entries.some((entry) => (entry.value === undefined ? !isZero(value) : equal(entry.value, value)))) return true;
   if (Array.isArray(value)) return value.some((item) => grantsAccess(path, item));
-  return isObject(value) && Object.entries(value).some(([key, child]) => grantsAccess(`${path}.${key}`, child));
+  return isObject(value) && Object.entries(value).some(([key, child]) => grantsAccess(dotted(path, key), child));
 }
 
 /**

@@ -30,8 +30,8 @@ export function removals(stored: JsonObject, sent: JsonObject, type: Type | unde
   const found: Removal[] = [];
   function walk(before: Json | undefined, after: Json | undefined, at: Type | undefined, parent: Trail): void {
     if (Array.isArray(before) && Array.isArray(after)) {
-      const storedAs = pairing(before, after, at);
-      for (const [step, item] of after.entries()) walk(storedAs(item, step), item, typeBelow(at, ''), { parent, step });
+      const storedAs = counterparts(before, after, at);
+      for (const [step, item] of after.entries()) walk(storedAs[step], item, typeBelow(at, ''), { parent, step });
     }
     if (!isObject(before) || !isObject(after) || at?.is === 'scalar') return;
     for (const [step, value] of Object.entries(before)) {
@@ -57,15 +57,16 @@ export function releaseThatAdded({ request }: Pick<Plan, 'request'>, path: Path)
   return undefined;
 }
 
-/** Finds a sent item's stored one: by the list's key or its name, or else by its place in a list that kept its length. */
-function pairing(
-  stored: Json[],
-  sent: Json[],
-  type: Type | undefined,
-): (item: Json, index: number) => Json | undefined {
+/**
+ * The stored item for each sent one: by the list's key or its name, if that tells the items on both sides apart, or else
+ * by its place in a list that kept its length. No stored item is given twice.
+ */
+function counterparts(stored: Json[], sent: Json[], type: Type | undefined): (Json | undefined)[] {
   const keys = type?.is === 'list' && type.keys.length > 0 ? type.keys : ['name'];
   const keyOf = (item: Json): string => JSON.stringify(keys.map((key) => valueAt(item, key)));
   const byKey = new Map(stored.map((item) => [keyOf(item), item]));
-  if (byKey.size === stored.length) return (item) => byKey.get(keyOf(item));
-  return (_, index) => (stored.length === sent.length ? stored[index] : undefined);
+  const sentKeys = sent.map(keyOf);
+  if (byKey.size === stored.length && new Set(sentKeys).size === sent.length)
+    return sentKeys.map((key) => byKey.get(key));
+  return stored.length === sent.length ? stored : [];
 }

@@ -100,20 +100,27 @@ export async function deliver(
   const { findings } = resolution;
   const result = await sendIt(resolution);
   const invalid = plan.request.subresource === 'status' ? invalidFields(result.response, plan.serverRelease) : [];
-  const blamed = invalid.map((field) => pathsOf(findings, 'kept', 'guessed').find((path) => isWithin(field, path)));
-  if (blamed.length === 0 || blamed.includes(undefined)) return { ...result, findings };
+  const blamed = invalid.length === 0 ? undefined : pathsAround(invalid, pathsOf(findings, 'kept', 'guessed'));
+  if (blamed === undefined) return { ...result, findings };
 
   const because = 'the server refused it beside the status that this client reported';
   return {
-    ...(await sendIt({ ...resolution, intended: withoutPaths(resolution.intended, blamed as Path[]) })),
+    ...(await sendIt({ ...resolution, intended: withoutPaths(resolution.intended, [...blamed]) })),
     findings: findings.map((finding) =>
-      'path' in finding && blamed.includes(finding.path) ? { is: 'dropped', path: finding.path, because } : finding,
+      'path' in finding && blamed.has(finding.path) ? { is: 'dropped', path: finding.path, because } : finding,
     ),
   };
 }
 
-/** `field` is as the server names one in a 422. */
-function isWithin(field: string, path: Path): boolean {
-  const prefix = formatPath(path);
-  return field === prefix || field.startsWith(`${prefix}.`) || field.startsWith(`${prefix}[`);
+/** Those of `paths` that hold the `fields`, which are as a 422 names them. Nothing if one of the fields is elsewhere. */
+function pathsAround(fields: readonly string[], paths: readonly Path[]): Set<Path> | undefined {
+  const byText = new Map(paths.map((path) => [formatPath(path), path]));
+  const found = new Set<Path>();
+  for (const field of fields) {
+    const prefixes = Array.from(field.matchAll(/[.[]|$/g), ({ index }) => field.slice(0, index));
+    const path = byText.get(prefixes.find((prefix) => byText.has(prefix)) ?? '');
+    if (path === undefined) return undefined;
+    found.add(path);
+  }
+  return found;
 }

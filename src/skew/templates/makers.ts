@@ -59,9 +59,11 @@ export const CONTROLLERS_OWN_KEYS: ReadonlySet<string> = new Set([
 
 /** A StatefulSet's pod gets a host name, and a volume for each claim, in place of any volume of that name. */
 function withoutIdentity(spec: JsonObject, set: JsonObject): JsonObject {
-  const claims = listAt(set, 'spec', 'volumeClaimTemplates').map((claim) => stringAt(claim, 'metadata', 'name'));
+  const claims = new Set(
+    listAt(set, 'spec', 'volumeClaimTemplates').map((claim) => stringAt(claim, 'metadata', 'name')),
+  );
   const { hostname: _hostname, subdomain: _subdomain, ...rest } = spec;
-  return withoutItems(rest, 'volumes', (volume) => claims.includes(stringAt(volume, 'name')));
+  return withoutItems(rest, 'volumes', (volume) => claims.has(stringAt(volume, 'name')));
 }
 
 /**
