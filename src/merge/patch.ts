@@ -24,6 +24,36 @@ export function patchCanLose({ type, body }: Patch, knowledge: Knowledge): boole
   return Array.isArray(body) && body.some((operation) => operationCanLose(operation, knowledge));
 }
 
+/**
+ * Whether the patch deletes a list item that could hold an unknown field, and writes another of that type. That is how a
+ * client renames an item, or moves it to another list.
+ */
+export function patchSwapsItems({ type, body }: Patch, root: Knowledge): boolean {
+  const [deleted, written] = [new Set<Knowledge>(), new Set<Knowledge>()];
+  function visit(value: Json | undefined, knowledge: Knowledge | undefined): void {
+    if (knowledge === undefined || knowledge.known.is === 'scalar') return;
+    if (isObject(value)) for (const [key, child] of Object.entries(value)) visit(child, knowledgeAt(knowledge, [key]));
+    if (knowledge.known.is !== 'list' || !(value === null || Array.isArray(value))) return;
+    const element = elementOf(knowledge);
+    if (value === null || value.length === 0) deleted.add(element);
+    for (const item of value ?? []) {
+      (directiveOf(item) === 'delete' ? deleted : written).add(element);
+      visit(item, element);
+    }
+  }
+
+  if (type !== 'json') visit(body, root);
+  for (const operation of type === 'json' && Array.isArray(body) ? body : []) {
+    const [op, path] = [stringAt(operation, 'op'), parsePointer(stringAt(operation, 'path') ?? '')];
+    if (op !== 'add' && op !== 'remove') continue;
+    const value = op === 'add' ? valueAt(operation, 'value') : null;
+    const parent = knowledgeAt(root, path.slice(0, -1));
+    if (parent?.known.is === 'list') visit(value === null ? null : [value ?? null], parent);
+    else visit(value, knowledgeAt(root, path));
+  }
+  return [...deleted].some((element) => written.has(element) && canLose(element));
+}
+
 /** The patch, made to fail with a 409 on any other version of the object. A version that the client set itself stands. */
 export function pinPatch(patch: Patch, resourceVersion: string): Patch {
   const { type, body } = patch;

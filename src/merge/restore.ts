@@ -6,7 +6,7 @@
  *  3. A field that it sent is as sent, known or not.
  *  4. Deleting a known parent deletes its unknown children. A struct that Go cannot leave out is empty, not deleted.
  *  5. Lists come out in the client's order, and an item keeps the unknown fields of the item that it was (match.ts).
- *     Where that is a guess, or cannot be told, a finding says so (stakes.ts).
+ *     Where that is a guess, or cannot be told, a finding says so (stakes.ts, moves.ts).
  *  6. A value that the client's library made up is no edit (client-defaults.ts).
  *  7. A member of a one-of that the client chose replaces an unknown member (dependents.ts).
  *  8. An unknown field follows the known ones that it is derived from (dependents.ts).
@@ -31,9 +31,10 @@ import {
 } from './knowledge.ts';
 import { appliesDefaults, withoutDecodingDefaults } from './client-defaults.ts';
 import { matchItems } from './match.ts';
+import { findingsForMoves, type Turnover } from './moves.ts';
 import { pathOf, ROOT, type Trail } from './path.ts';
 import { fits, holdsSomething, isBlank, isServerDefault, project, valuesAtStake } from './project.ts';
-import type { Provenance } from './provenance.ts';
+import { isContainer, type Provenance } from './provenance.ts';
 import { findingForGuess, findingsForLeftovers, GONE_IN_GUESS, type Guess } from './stakes.ts';
 
 export interface Restored<Value extends Json = JsonObject> {
@@ -60,18 +61,18 @@ interface Place extends Trail {
   /** The outermost list item around this place that was matched by a guess. */
   readonly guess: Guess | undefined;
   /** The same at every place. */
-  readonly walk: RestoreOptions & { readonly findings: Finding[] };
+  readonly walk: RestoreOptions & Turnover & { readonly findings: Finding[] };
 }
 
 /** Never throws: where the client's intent cannot be told, the findings include a `doubt`. */
 export function restore(stored: JsonObject, sent: JsonObject, client: Knowledge, options?: RestoreOptions): Restored;
 export function restore(stored: Json, sent: Json, client: Knowledge, options?: RestoreOptions): Restored<Json>;
 export function restore(stored: Json, sent: Json, client: Knowledge, options: RestoreOptions = {}): Restored<Json> {
-  const walk: Place['walk'] = { ...options, findings: [] };
+  const walk: Place['walk'] = { ...options, findings: [], added: [], deleted: [] };
   const intended = restoreValue(stored, sent, client, { ...ROOT, parent: undefined, guess: undefined, walk });
   const counts = (finding: Finding): boolean =>
     finding.is === 'unexpected' || !('path' in finding) || !isIgnored(finding.path[0], client, options.subresource);
-  return { intended, findings: walk.findings.filter(counts) };
+  return { intended, findings: walk.findings.concat(findingsForMoves(walk)).filter(counts) };
 }
 
 function restoreValue(stored: Json | undefined, sent: Json, knowledge: Knowledge, at: Place): Json {
@@ -113,6 +114,11 @@ function restoreStruct(before: JsonObject | undefined, written: JsonObject, know
     const value = restoreField(edit, step, { parent: at, step, owner: stored, guess, walk });
     if (value !== undefined) put(intended, step, value);
   }
+  for (const step of walk.provenance ? Object.keys(stored) : []) {
+    const isDeletedByName = isReplaced ? walk.provenance?.hadNull(written, step) : !Object.hasOwn(sent, step);
+    if (isDeletedByName)
+      noteDeleted(stored[step] as Json, memberOf(knowledge, step), { parent: at, step, guess, walk });
+  }
   return intended;
 }
 
@@ -153,6 +159,7 @@ function restoreAbsentField(edit: StructEdit, key: string, at: Place): Json | un
     return isZero(rest) && !(isZero(stored) && isBuiltIn(knowledge.known)) ? undefined : rest;
   }
   if (at.guess) reportDropped(stored, member.knowledge, at, GONE_IN_GUESS);
+  else noteDeleted(stored, member, at);
   return undefined;
 }
 
@@ -193,13 +200,20 @@ function restoreList(stored: Json[], sent: Json[], list: Knowledge, at: Place): 
   const start = [0, sent.length - stored.length].find((from) => stored.every((item, i) => equal(item, sent[from + i])));
   if (start !== undefined && project(stored, list) === stored) {
     return sent.map((value, step) => {
-      const isStored = step >= start && step < start + stored.length;
-      return isStored ? value : restoreValue(undefined, value, element, { parent: at, step, guess: at.guess, walk });
+      if (step >= start && step < start + stored.length) return value;
+      walk.added.push({ value, list });
+      return restoreValue(undefined, value, element, { parent: at, step, guess: at.guess, walk });
     });
   }
   const mayLose = stored.length > 0 && (canLose(list) || appliesDefaults(list) || project(stored, list) !== stored);
   const items = mayLose ? matchItems(stored, sent, list, walk.provenance) : { stored: [], sent: [] };
-  for (const each of findingsForLeftovers(items, asStored(at), at.guess !== undefined)) walk.findings.push(each);
+  const parent = asStored(at);
+  const findings = findingsForLeftovers(items, parent, at.guess !== undefined);
+  for (const each of findings) walk.findings.push(each);
+  for (const { value, index: step, partner } of findings.length === 0 ? items.stored : []) {
+    if (partner === undefined) walk.deleted.push({ value, knowledge: element, list, at: { parent, step } });
+  }
+  for (const { value, verdict } of items.sent) if (verdict === undefined) walk.added.push({ value, list });
   return sent.map((value, step) => {
     const item = items.sent[step];
     const guess = at.guess ?? (item?.partner && item.verdict !== 'sure' ? { item, list: at } : undefined);
@@ -212,6 +226,10 @@ function restoreList(stored: Json[], sent: Json[], list: Knowledge, at: Place): 
 function reportDropped(gone: Json, knowledge: Knowledge, at: Place, because: string): void {
   for (const [path] of valuesAtStake(gone, knowledge, asStored(at)))
     at.walk.findings.push({ is: 'dropped', path, because });
+}
+
+function noteDeleted(value: Json, member: Member | undefined, at: Place): void {
+  if (member && isContainer(value)) at.walk.deleted.push({ value, knowledge: member.knowledge, at: asStored(at) });
 }
 
 /** The same place in the stored object, where list items may have other indexes. */

@@ -7,7 +7,7 @@ import { decodeObject, type Encoding, encodingOf, hasUnnamedFields, mediaTypeOf 
 import { parseJson } from '../codec/json.ts';
 import { appliesDefaults } from '../merge/client-defaults.ts';
 import { canLose, predatesManagedFields } from '../merge/knowledge.ts';
-import { type Patch, patchCanLose, type PatchType } from '../merge/patch.ts';
+import { type Patch, patchCanLose, patchSwapsItems, type PatchType } from '../merge/patch.ts';
 import { unknownPaths } from '../merge/project.ts';
 import type { Plan } from './plan.ts';
 import { type OwnerReference, templateOwnerOf } from './templates/owner.ts';
@@ -62,7 +62,9 @@ export function decodeWrite(plan: Plan, raw: RawBody): WriteBody | undefined {
 
   const body = request.verb === 'patch' ? decodePatch(plan, raw) : decodeWhole(plan, raw);
   const hasClientDefaults = request.verb === 'create' && knowledge !== undefined && appliesDefaults(knowledge);
-  return isWanted || body?.atRisk || hasClientDefaults ? body : undefined;
+  if (isWanted || body?.atRisk || hasClientDefaults) return body;
+  // Such a patch is stored as it is, and read only for a warning. So it is not at risk, and a denied read does not stop it.
+  return body?.is === 'patch' && knowledge !== undefined && patchSwapsItems(body.patch, knowledge) ? body : undefined;
 }
 
 /** False if the plan will not look into this body. */

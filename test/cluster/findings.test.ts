@@ -54,6 +54,24 @@ async function createDeployment({ cluster, namespace }) {
 
 const PROBE = 'spec.template.spec.containers[].startupProbe';
 
+test('a strategic patch that renames an item is stored as it says, with a warning', async (t) => {
+  const context = await setUp('1.15');
+  const { path, seen } = await createDeployment(context);
+  const [container] = seen.spec.template.spec.containers;
+  const containers = [
+    { ...container, name: 'renamed' },
+    { name: container.name, $patch: 'delete' },
+  ];
+  const response = await context.old.patch(
+    path,
+    { spec: { template: { spec: { containers } } } },
+    { contentType: STRATEGIC_PATCH },
+  );
+  t.is(response.status, 200);
+  t.deepEqual(response.json.spec.template.spec.containers[0], containers[0]);
+  t.regex(String(response.headers.warning), /dropped spec\.template\.spec\.containers\[0\]\.startupProbe/);
+});
+
 test('a guess reaches the caller, the log, /clients, the report and a metric', async (t) => {
   const context = await setUp('1.15');
   const { path, seen } = await createDeployment(context);

@@ -29,6 +29,9 @@ const deploymentSpec = (replicas, container) => ({
 });
 const deployment = (replicas, container, apiVersion = 'apps/v1') =>
   object(apiVersion, 'Deployment', { spec: deploymentSpec(replicas, container) });
+const db = { name: 'db', image: 'db:1' };
+const podSpec = (spec) => ({ spec: { template: { spec } } });
+const workload = (spec) => object('apps/v1', 'Deployment', podSpec(spec));
 const sorted = ({ apiVersion, kind, ...rest }) => ({ apiVersion, kind, ...rest });
 const budget = (matchLabels) =>
   object('policy/v1', 'PodDisruptionBudget', { spec: { minAvailable: 1, selector: { matchLabels } } });
@@ -80,6 +83,73 @@ const cases: Record<string, any> = {
     sent: deployment(1, app({ name: 'web' })),
     intended: deployment(1, app({ name: 'web', ...probe })),
     findings: [`guessed ${STARTUP_PROBE}`],
+  },
+  'a strategic patch that renames an item says what it drops': {
+    client: userAgentOf('1.15'),
+    request: `PATCH ${DEPLOYMENT}`,
+    stored: deployment(1, app(probe)),
+    strategic: podSpec({ containers: [app({ name: 'web' }), { name: 'app', $patch: 'delete' }] }),
+    intended: deployment(1, app({ name: 'web' })),
+    findings: [`dropped ${STARTUP_PROBE}`],
+  },
+  'so does a JSON patch': {
+    client: userAgentOf('1.15'),
+    request: `PATCH ${DEPLOYMENT}`,
+    stored: deployment(1, app(probe)),
+    json: [
+      { op: 'remove', path: '/spec/template/spec/containers/0' },
+      { op: 'add', path: '/spec/template/spec/containers/0', value: app({ name: 'web' }) },
+    ],
+    intended: deployment(1, app({ name: 'web' })),
+    findings: [`dropped ${STARTUP_PROBE}`],
+  },
+  'a patch that only deletes an item needs no read': {
+    client: userAgentOf('1.15'),
+    request: `PATCH ${DEPLOYMENT}`,
+    strategic: podSpec({ containers: [{ name: 'app', $patch: 'delete' }] }),
+    intended: UNTOUCHED,
+  },
+  'a PUT that moves an item to another list says what it drops': {
+    client: userAgentOf('1.15'),
+    request: `PUT ${DEPLOYMENT}`,
+    stored: workload({ containers: [app(probe), db] }),
+    sent: workload({ initContainers: [app()], containers: [db] }),
+    intended: workload({ initContainers: [app()], containers: [db] }),
+    findings: [`dropped ${STARTUP_PROBE}`],
+  },
+  'so does one that moves the only item of a list': {
+    client: userAgentOf('1.15'),
+    request: `PUT ${DEPLOYMENT}`,
+    stored: workload({ initContainers: [app({ restartPolicy: 'Always' })], containers: [db] }),
+    sent: workload({ containers: [db, app()] }),
+    findings: ['dropped spec.template.spec.initContainers[0].restartPolicy'],
+  },
+  'so does a strategic patch that moves one': {
+    client: userAgentOf('1.15'),
+    request: `PATCH ${DEPLOYMENT}`,
+    stored: workload({ containers: [app(probe), db] }),
+    strategic: podSpec({ initContainers: [app()], containers: [{ name: 'app', $patch: 'delete' }] }),
+    findings: [`dropped ${STARTUP_PROBE}`],
+  },
+  'and one that deletes the list that it came from': {
+    client: userAgentOf('1.15'),
+    request: `PATCH ${DEPLOYMENT}`,
+    stored: workload({ initContainers: [app({ restartPolicy: 'Always' })], containers: [db] }),
+    strategic: podSpec({ initContainers: null, containers: [app()] }),
+    findings: ['dropped spec.template.spec.initContainers[0].restartPolicy'],
+  },
+  'an item that is moved with its unknown fields drops none': {
+    client: userAgentOf('1.15'),
+    request: `PUT ${DEPLOYMENT}`,
+    stored: workload({ containers: [app(probe), db] }),
+    sent: workload({ initContainers: [app(probe)], containers: [db] }),
+    findings: ['unexpected spec.template.spec.initContainers[0].startupProbe'],
+  },
+  'to delete an item and add a different one to another list is no move': {
+    client: userAgentOf('1.15'),
+    request: `PUT ${DEPLOYMENT}`,
+    stored: workload({ containers: [app(probe), db] }),
+    sent: workload({ initContainers: [app({ name: 'setup' })], containers: [db] }),
   },
   'a guess that would carry a port range to another peer is a doubt': {
     client: userAgentOf('1.15'),
