@@ -98,16 +98,16 @@ export function apiVersionOf({ group, version }: Pick<ResourceRef, 'group' | 've
 
 export function pathOf(ref: ResourceRef): string {
   const { group, version, namespace, resource, name, subresource } = ref;
-  const root = group === '' ? ['api', version] : ['apis', group, version];
-  const scope = namespace === undefined ? [] : ['namespaces', namespace];
-  return [...root, ...scope, resource, name, subresource]
-    .map((part) => (part === undefined ? '' : `/${escapeSegment(part)}`))
-    .join('');
+  const root = group === '' ? '/api' : `/apis${segment(group)}`;
+  const scope = namespace === undefined ? '' : `/namespaces${segment(namespace)}`;
+  return root + segment(version) + scope + segment(resource) + segment(name) + segment(subresource);
 }
 
 /** A name from protobuf can hold bytes that are not UTF-8. They become U+FFFD, as in the server's own JSON. */
-function escapeSegment(text: string): string {
-  return encodeURIComponent(text.replace(/\p{Surrogate}/gu, '\uFFFD')).replaceAll('%3A', ':');
+function segment(text: string | undefined): string {
+  if (text === undefined) return '';
+  if (/^[\w.:-]*$/.test(text)) return `/${text}`;
+  return `/${encodeURIComponent(text.replace(/\p{Surrogate}/gu, '\uFFFD')).replaceAll('%3A', ':')}`;
 }
 
 /** Whether the body at this ref is the whole object, as at `pods/x/status` and not at a scale. */

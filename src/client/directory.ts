@@ -92,6 +92,7 @@ function describe(
   return {
     userAgent,
     name: productOf(userAgent),
+    user: undefined,
     rule: [rule?.name, source].filter((name) => name !== undefined).join(' + ') || undefined,
     release,
     passThrough,

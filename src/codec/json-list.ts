@@ -1,5 +1,6 @@
 import { isObject, type JsonObject } from '../api/json.ts';
 import { StatusError } from '../api/status.ts';
+import { MarkFinder } from './json-marks.ts';
 import { parseJson } from './json.ts';
 import { ValueCounter } from './limits.ts';
 import { checkObjectSize } from './watch-frames.ts';
@@ -9,8 +10,9 @@ export type ListPart =
   | { readonly is: 'head'; readonly members: JsonObject; readonly key: string }
   | { readonly is: 'item'; readonly bytes: Buffer };
 
-const [QUOTE, BACKSLASH, COMMA, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\,[]{}');
-const SPACE = 0x20;
+const [COMMA, OPEN_LIST, CLOSE_LIST, SPACE] = [0x2c, 0x5b, 0x5d, 0x20];
+/** The list's own object, and its items' list. */
+const ITEMS_DEPTH = 2;
 const KEY_BYTES = 32;
 const ITEMS_KEY = /"(items|rows)"\s*:\s*$/;
 
@@ -20,23 +22,22 @@ const ITEMS_KEY = /"(items|rows)"\s*:\s*$/;
  */
 export class JsonListSplitter {
   #place: 'head' | 'items' | 'tail' = 'head';
-  #depth = 0;
-  #inString = false;
-  #escaped = false;
+  readonly #marks = new MarkFinder();
   #pending: Buffer[] = [];
   #pendingBytes = 0;
 
   push(chunk: Buffer): ListPart[] {
     const parts: ListPart[] = [];
     let start = 0;
-    for (let i = this.#nextMark(chunk, 0); i < chunk.length; i = this.#nextMark(chunk, i + 1)) {
+    const marks = this.#marks;
+    for (let i = marks.next(chunk, 0, ITEMS_DEPTH); i < chunk.length; i = marks.next(chunk, i + 1, ITEMS_DEPTH)) {
       const byte = chunk[i];
-      if (this.#place === 'items' && this.#depth === 2 && (byte === COMMA || byte === CLOSE_LIST)) {
+      if (this.#place === 'items' && (byte === COMMA || byte === CLOSE_LIST)) {
         const bytes = this.#take(chunk.subarray(start, i));
         if (byte === COMMA || bytes.some((each) => each > SPACE)) parts.push({ is: 'item', bytes });
         if (byte === CLOSE_LIST) this.#place = 'tail';
         start = i + 1;
-      } else if (this.#place === 'head' && this.#depth === 1 && byte === OPEN_LIST) {
+      } else if (this.#place === 'head' && marks.depth === ITEMS_DEPTH && byte === OPEN_LIST) {
         this.#keep(chunk.subarray(start, i));
         const key = ITEMS_KEY.exec(this.#recent())?.[1];
         if (key === undefined) this.#keep(chunk.subarray(i, i + 1));
@@ -47,8 +48,6 @@ export class JsonListSplitter {
         }
         start = i + 1;
       }
-      if (byte === OPEN_LIST || byte === OPEN_OBJECT) this.#depth++;
-      else if (byte !== COMMA) this.#depth--;
     }
     this.#keep(chunk.subarray(start));
     return parts;
@@ -59,21 +58,6 @@ export class JsonListSplitter {
     if (this.#place === 'items') throw new StatusError(502, 'the list ended before its last item');
     const text = this.#take(Buffer.alloc(0)).toString();
     return this.#place === 'head' ? membersOf(text) : membersOf(`{"":0${text}`, '');
-  }
-
-  /** The index of the next bracket or comma outside a string, or the chunk's length. */
-  #nextMark(chunk: Buffer, from: number): number {
-    let inString = this.#inString;
-    let i = this.#escaped ? from + 1 : from;
-    for (; i < chunk.length; i++) {
-      const byte = chunk[i];
-      if (byte === QUOTE) inString = !inString;
-      else if (inString) i += byte === BACKSLASH ? 1 : 0;
-      else if (byte === COMMA ? this.#depth === 2 : isBracket(byte)) break;
-    }
-    this.#inString = inString;
-    this.#escaped = i > chunk.length;
-    return Math.min(i, chunk.length);
   }
 
   #keep(bytes: Buffer): void {
@@ -94,10 +78,6 @@ export class JsonListSplitter {
     this.#pendingBytes = 0;
     return bytes;
   }
-}
-
-function isBracket(byte: number | undefined): boolean {
-  return byte === OPEN_OBJECT || byte === CLOSE_OBJECT || byte === OPEN_LIST || byte === CLOSE_LIST;
 }
 
 function membersOf(text: string, placeholder?: string): JsonObject {

@@ -1,6 +1,6 @@
 /** What the handlers below the router get and give. None of it is a socket: http.ts adapts Node's server to it. */
 
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 
 import type { Release } from '../api/release.ts';
@@ -64,7 +64,5 @@ export interface Interception {
 
 /** The same for two requests exactly when the server is given the same credentials. It does not reveal them. */
 export function identityKey({ credentials, headers }: Identity): string {
-  return createHash('sha256')
-    .update(JSON.stringify([credentials, headers]))
-    .digest('base64');
+  return hash('sha256', JSON.stringify([credentials, headers]), 'base64');
 }

@@ -8,6 +8,7 @@ import type { Logger } from 'pino';
 import { StatusError } from '../api/status.ts';
 import { MAX_BODY_BYTES } from '../codec/limits.ts';
 import type { RawBody } from '../skew/write-body.ts';
+import { writeBatched } from '../upstream/batched-write.ts';
 import { refuse } from '../upstream/refusal.ts';
 import type { Identity, Transport, UpstreamRequest, UpstreamResponse } from '../upstream/upstream.ts';
 import type { Account } from './account.ts';
@@ -117,7 +118,7 @@ export class HttpContext implements RequestContext {
         // A watch can be ended from outside, at shutdown or to make its client list again.
         if (response.writableEnded) return;
         if (chunk.length > SLICE_BYTES) await this.#writeLargePiece(chunk);
-        else if (!response.write(chunk)) await this.#drained();
+        else if (!writeBatched(response, chunk)) await this.#drained();
       }
     }
     response.end();

@@ -42,7 +42,8 @@ export function planFor({ request, client, serverRelease, conversion }: Circumst
   const release = isOld(client, serverRelease) ? client.release : undefined;
   const knownRelease = release ?? retiredPutRelease(request, conversion, serverRelease);
   const knowledge = knowledgeOf(client, knownRelease, request, served, serverRelease);
-  const context: ShimContext = { request, client, serverRelease, kind: kindAt(request)?.kind, knowledge };
+  const kind = kindAt(request)?.kind;
+  const context: ShimContext = { request, client, serverRelease, kind, knowledge };
   const mutators = isWrite(request) ? shims.flatMap((shim) => shim.mutator?.(context) ?? []) : [];
   const views = shims.map((shim) => shim.view?.(context)).filter((view) => view !== undefined);
   const old = release !== undefined || (knowledge !== undefined && conversion === undefined);
@@ -51,7 +52,22 @@ export function planFor({ request, client, serverRelease, conversion }: Circumst
   if (isWrite(request) && (old || mutators.length > 0 || conversion !== undefined)) handling = 'write';
   // The answer to an old client's get is cached for the PUT that follows.
   else if (changesAnswers({ views, conversion }) || (request.verb === 'get' && knowledge)) handling = 'view';
-  return { ...context, handling, old, writerRelease: release ?? serverRelease, conversion, served, mutators, views };
+  const writerRelease = release ?? serverRelease;
+  // To spread `context` here would take Node 20 longer than all the rest.
+  return {
+    request,
+    client,
+    serverRelease,
+    kind,
+    knowledge,
+    handling,
+    old,
+    writerRelease,
+    conversion,
+    served,
+    mutators,
+    views,
+  };
 }
 
 /**

@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
 import type { Readable } from 'node:stream';
 
+import { writeBatched } from './batched-write.ts';
 import { Exchange, type Receiver } from './exchange.ts';
 import { upstreamHeaders } from './headers.ts';
 import { unrelayable, type Servers } from './servers.ts';
@@ -46,7 +47,7 @@ class Relay implements Receiver {
       return true;
     }
     // At shutdown, the listener ends watches itself.
-    if (this.#response.writableEnded || this.#response.write(chunk)) return true;
+    if (this.#response.writableEnded || writeBatched(this.#response, chunk)) return true;
     if (!this.#paused) {
       this.#paused = true;
       this.#response.once('drain', () => {

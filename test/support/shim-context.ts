@@ -41,7 +41,7 @@ export function applyShim(shim: Shim, context: ShimContext, write: { current?: a
   const { current, intended, patch } = frozen(write);
   const warnings: string[] = [];
   const findings: any[] = [];
-  const report = (finding) => void (finding.is === 'note' ? warnings.push(finding.message) : findings.push(finding));
+  const report = (finding) => (finding.is === 'note' ? warnings.push(finding.message) : findings.push(finding));
   const untyped = context.client.untypedPut && context.request.verb === 'update';
   const result: any = shim.mutator(context).apply({ current, intended, patch, untyped, now: NOW, report });
   const doubt = findings.find(({ is }) => is === 'doubt');

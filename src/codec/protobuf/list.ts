@@ -123,13 +123,20 @@ export class ProtobufListWriter {
     this.#release = release;
   }
 
-  /** `write` writes an item's message, as `encodeMessage` does. */
-  add(list: KindName, write: (writer: Writer, message: Message) => void): void {
+  /** Adds items in one piece. `write` writes an item's message, as `encodeMessage` does. */
+  add<Item>(
+    list: KindName,
+    batch: readonly Item[],
+    write: (writer: Writer, item: Item, message: Message) => void,
+  ): void {
     const { items } = layoutOf(list, this.#release);
     if (items === undefined) throw malformed(`${list.kind} is not a list of one kind`);
     const piece = written((writer) => {
-      write(writer, items.message);
-      writer.header(items.number, writer.length);
+      for (const item of batch.toReversed()) {
+        const after = writer.length;
+        write(writer, item, items.message);
+        writer.header(items.number, writer.length - after);
+      }
     });
     this.#pieces.push(piece);
     this.size += piece.length;

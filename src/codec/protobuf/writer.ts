@@ -1,7 +1,7 @@
 import { DELIMITED, tagOf } from './reader.ts';
 import { encodeText } from './text.ts';
 
-const SCRATCH_BYTES = 64 * 1024;
+const SCRATCH_BYTES = 256 * 1024;
 /** Up to this length, copying characters one by one beats a call into the runtime. */
 const SHORT_STRING = 128;
 

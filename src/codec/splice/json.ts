@@ -1,11 +1,11 @@
 /** Edits the metadata of an object in the server's JSON. Each function returns nothing if the whole has to be decoded. */
 import { isObject } from '../../api/json.ts';
+import { endOfString, MarkFinder } from '../json-marks.ts';
 import { parseJson, stringifyJson } from '../json.ts';
 import { ValueCounter } from '../limits.ts';
 import { hasObjectMetadata, type MetadataEdit } from './edit.ts';
 
-const [QUOTE, BACKSLASH, COMMA, COLON, SPACE] = [0x22, 0x5c, 0x2c, 0x3a, 0x20];
-const [OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = [0x5b, 0x5d, 0x7b, 0x7d];
+const [QUOTE, COMMA, COLON, SPACE, OPEN_OBJECT, CLOSE_OBJECT] = [0x22, 0x2c, 0x3a, 0x20, 0x7b, 0x7d];
 const SEPARATOR = Buffer.of(COMMA);
 const CHANGES = new Set(['"ADDED"', '"MODIFIED"', '"DELETED"']);
 
@@ -71,7 +71,7 @@ class Members {
     this.#before = COMMA;
     this.start = this.position;
     if (this.#bytes[this.start] !== QUOTE) return undefined;
-    this.position = endOfString(this.#bytes, this.start);
+    this.position = endOfString(this.#bytes, this.start + 1) + 1;
     const key = this.#bytes.toString('latin1', this.start + 1, this.position - 1);
     return this.#take(COLON) ? key : undefined;
   }
@@ -94,18 +94,9 @@ class Members {
 
   /** Moves to the comma or brace that ends the current member. */
   skip(): void {
-    const bytes = this.#bytes;
-    let at = this.position;
-    for (let depth = 0; at < bytes.length;) {
-      const byte = bytes[at];
-      if (byte === QUOTE) at = endOfString(bytes, at);
-      else if (depth === 0 && (byte === COMMA || byte === CLOSE_OBJECT)) break;
-      else {
-        if (byte === OPEN_OBJECT || byte === OPEN_LIST) depth++;
-        else if (byte === CLOSE_OBJECT || byte === CLOSE_LIST) depth--;
-        at++;
-      }
-    }
+    const marks = new MarkFinder();
+    let at = marks.next(this.#bytes, this.position, 0);
+    if (marks.depth > 0) at = marks.next(this.#bytes, at + 1, 0);
     this.position = at;
   }
 
@@ -121,14 +112,4 @@ class Members {
   #skipSpace(): void {
     while ((this.#bytes[this.position] ?? Infinity) <= SPACE) this.position++;
   }
-}
-
-/** The index after the closing quote. */
-function endOfString(bytes: Buffer, start: number): number {
-  for (let at = start + 1; at < bytes.length; at++) {
-    const byte = bytes[at];
-    if (byte === QUOTE) return at + 1;
-    if (byte === BACKSLASH) at++;
-  }
-  return bytes.length;
 }

@@ -15,8 +15,6 @@ import type { Account } from '../account.ts';
 
 /** How long one list may hold the event loop. */
 const TURN_MS = 8;
-/** Items are sent together up to this size, because each write has a cost of its own. */
-const WRITE_BYTES = 64 * 1024;
 const COMMA = Buffer.from(',');
 
 interface Head {
@@ -91,15 +89,15 @@ export async function protobufList(
     const items = splitter.push(chunk);
     // Room for all of it at once, or several lists could each take a part and none finish.
     await memory.waitFor(splitter.size);
-    for (const item of items) {
-      const list = { ...splitter.name };
-      writer.add(kindNameOf(transformer.renamed(list)), (out, message) => {
-        if (transformer.metadataEdit) writeSpliced(out, item, message, transformer.metadataEdit);
-        else encodeMessage(out, message, transformer.item(splitter.decode(item), list, 'items') as JsonObject);
-      });
-      memory.growTo(writer.size);
-      await giveWay();
-    }
+    if (items.length === 0) continue;
+    const list = { ...splitter.name };
+    const edit = transformer.metadataEdit;
+    writer.add(kindNameOf(transformer.renamed(list)), items, (out, item, message) => {
+      if (edit !== undefined) writeSpliced(out, item, message, edit);
+      else encodeMessage(out, message, transformer.item(splitter.decode(item), list, 'items') as JsonObject);
+    });
+    memory.growTo(writer.size);
+    await giveWay();
   }
   return inTurns(writer.finish(transformer.list(splitter.end())), memory);
 }
@@ -109,13 +107,9 @@ async function* inTurns(pieces: Buffer[], memory: Account): AsyncGenerator<Buffe
   const giveWay = takingTurns();
   let left = pieces.reduce((size, piece) => size + piece.length, 0);
   pieces.reverse();
-  while (pieces.length > 0) {
-    const batch: Buffer[] = [];
-    let size = 0;
-    for (let piece: Buffer | undefined; size < WRITE_BYTES && (piece = pieces.pop()); size += piece.length)
-      batch.push(piece);
-    yield Buffer.concat(batch);
-    memory.shrinkTo((left -= size));
+  for (let piece = pieces.pop(); piece !== undefined; piece = pieces.pop()) {
+    yield piece;
+    memory.shrinkTo((left -= piece.length));
     await giveWay();
   }
 }

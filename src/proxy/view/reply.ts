@@ -2,6 +2,7 @@
 
 import type { IncomingHttpHeaders } from 'node:http';
 import { pipeline, Readable } from 'node:stream';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { constants, createGzip, gzip } from 'node:zlib';
 
@@ -57,7 +58,7 @@ export async function streamedReply(request: PlannedRequest, response: UpstreamR
   if (encoding === undefined) return response;
 
   const transformer = new ResponseTransformer(plan);
-  const plain = plainBody(response) as AsyncIterable<Buffer>;
+  const plain = inBatches(plainBody(response));
   const isWatch = plan.request.verb === 'watch';
   let body: AsyncIterable<Buffer>;
   if (encoding === 'json') body = isWatch ? jsonWatch(plain, transformer) : jsonList(plain, transformer);
@@ -66,6 +67,17 @@ export async function streamedReply(request: PlannedRequest, response: UpstreamR
 
   const { 'content-length': _length, ...headers } = response.headers;
   return { status: response.status, headers, body: isGzipped(response) ? compressed(body) : body };
+}
+
+/**
+ * The server sends a list in pieces of a few kB. Waiting a turn after each read lets those that have arrived be handled
+ * as one, and lets other requests have theirs.
+ */
+async function* inBatches(body: Readable): AsyncGenerator<Buffer> {
+  for await (const chunk of body) {
+    yield chunk as Buffer;
+    await nextTurn();
+  }
 }
 
 function compressed(chunks: AsyncIterable<Buffer>): AsyncIterable<Buffer> {

@@ -24,11 +24,12 @@ export const selfLink: Shim = {
   view(context) {
     if (!needsLink(context)) return undefined;
     const { request } = context;
+    const { group, version, resource, subresource } = request;
     const linked = (object: JsonObject): JsonObject => {
       const name = stringAt(object, 'metadata', 'name');
       if (!name) return object;
       const namespace = stringAt(object, 'metadata', 'namespace') || undefined;
-      return withValue(object, SELF_LINK, pathOf({ ...request, namespace, name }));
+      return withValue(object, SELF_LINK, pathOf({ group, version, resource, subresource, namespace, name }));
     };
     return {
       object: linked,
