@@ -70,10 +70,22 @@ export class Recorder {
   }
 
   /**
-   * Reports a write that the server has answered with `status`, and returns the texts for its `Warning` headers. Fields
-   * count only when the write was stored, so not for a dry run or a write that the server refused.
+   * Returns the texts for the `Warning` headers of a write that the server has answered with `status`. The caller waits
+   * for those, so the log and the counts follow in the next turn.
    */
   wrote(plan: Plan, outcome: WriteOutcome, findings: readonly Finding[], status = 200): string[] {
+    setImmediate(() => {
+      try {
+        this.#record(plan, outcome, findings, status);
+      } catch (err) {
+        this.#logger.error({ err }, 'cannot report a write');
+      }
+    });
+    return outcome === 'observed' ? [] : warningsOf(findings, status < 300);
+  }
+
+  /** Fields count only when the write was stored, so not for a dry run or a write that the server refused. */
+  #record(plan: Plan, outcome: WriteOutcome, findings: readonly Finding[], status: number): void {
     const accepted = status < 300;
     const stored = accepted && !isDryRun(plan.request.query) ? findings : [];
     const observed = outcome === 'observed';
@@ -87,9 +99,7 @@ export class Recorder {
       this.#logger.warn({ ...about(plan), status, cause: 'the read of the object failed' }, 'refused a write');
     } else if (observed) this.#logLosses(plan, stored);
     else if (outcome !== 'forwarded') this.#logRewrite(plan, outcome, status, accepted ? findings : []);
-    if (findings.length === 0) return [];
-    this.#logNews(plan, findings);
-    return observed ? [] : warningsOf(findings, accepted);
+    if (findings.length > 0) this.#logNews(plan, findings);
   }
 
   refused(plan: Plan, error: StatusError): void {

@@ -8,7 +8,6 @@ import type { Client } from '../client/client.ts';
 import { parseJson } from '../codec/json.ts';
 import type { Finding } from '../merge/findings.ts';
 import type { Recorder } from '../report/recorder.ts';
-import { warningsOf } from '../report/warnings.ts';
 import type { Plan } from '../skew/plan.ts';
 import { planReview, removedBy, type Repair, repairPatch } from './repair.ts';
 import { amended, denied, type Mutation, readMutation, readReview } from './review.ts';
@@ -55,9 +54,8 @@ export class Reviewer {
       this.#recorder.refused(plan, refusal);
       return denied(mutation, refusal);
     }
-    // The user's write waits for this answer, so the log and the counters come after it.
-    setImmediate(() => this.#recorder.wrote(plan, patch === undefined ? 'forwarded' : 'patch', findings));
-    const warnings = warningsOf(findings, true).map((text) => aboutWebhook(plan.client, text));
+    const texts = this.#recorder.wrote(plan, patch === undefined ? 'forwarded' : 'patch', findings);
+    const warnings = texts.map((text) => aboutWebhook(plan.client, text));
     return patch === undefined && warnings.length === 0 ? answer : amended(mutation, patch, warnings);
   }
 
