@@ -187,7 +187,7 @@ function about({ client, request, inferred }: Plan): Record<string, string | und
     release: releaseOf(client),
     inferred: inferred && formatRange(inferred),
     verb: request.verb,
-    object: pathOf(request),
+    object: pathOf(request).slice(0, 4 * MAX_LOGGED_TEXT),
   };
 }
 

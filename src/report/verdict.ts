@@ -52,6 +52,9 @@ export function judge(subject: Subject, seen: Omit<ClientReport, keyof Judgement
     const remedy = `If it did not mean to, it is older than they are. ${FIND_RELEASE}, and add its rule.`;
     return say('needs-rule', `Its ${writes} removed fields. ${remedy}`, ruleFor());
   }
+  if (seen.rule === null && seen.writes.refused !== undefined) {
+    return say('needs-rule', `No rule identifies it, and some of its writes were refused. ${FIND_RELEASE}.`, ruleFor());
+  }
   if (seen.unchecked.length > 0 || seen.writes.refused !== undefined) {
     return say(
       'needs-attention',

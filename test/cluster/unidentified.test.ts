@@ -200,12 +200,13 @@ test('a client that sends fields newer than its rule says is flagged, and its re
 
 test('--unidentified refuse answers a PUT with the rule to add, and that rule lets it through', async (t) => {
   const proxy = await proxies.refuse();
-  const { client, user, requests } = await operator(proxy);
+  const { client, user, requests, row } = await operator(proxy);
   const { path, stored } = await createDeployment();
   const { status, json } = await client.put(path, stored);
   t.is(status, 403);
   t.is((await client.patch(path, { spec: { replicas: 2 } })).status, 200);
   t.deepEqual(await requests(), ['patch']);
+  t.like(await row(), { verdict: 'needs-rule', writes: { refused: 1 } });
 
   const rule = /- \{.*\}$/.exec(json.message)[0].replace('1.N', '1.20');
   const configured = await startProxy(await sharedCluster(), {
