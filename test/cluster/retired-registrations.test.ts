@@ -25,10 +25,11 @@ async function startWebhook(t: any) {
   const reviews: any[] = [];
   const patch = btoa(JSON.stringify([{ op: 'add', path: '/metadata/labels', value: { reviewed: 'yes' } }]));
   const pair = await issueCertificate(authority, { name: 'webhook', hosts: ['127.0.0.1'] });
-  const server = createServer(pair, async (request, response) => {
+  const answer = async (request, response) => {
     reviews.push(await json(request));
     response.setHeader('content-type', 'application/json').end(JSON.stringify({ response: { allowed: true, patch } }));
-  });
+  };
+  const server = createServer(pair, (request, response) => void answer(request, response));
   await once(server.listen(0, '127.0.0.1'), 'listening');
   t.teardown(() => server.close().closeAllConnections());
   const url = `https://127.0.0.1:${(server.address() as AddressInfo).port}/`;

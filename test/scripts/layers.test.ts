@@ -21,7 +21,7 @@ function offenders(files: Record<string, string>) {
   const oxlint = join(ROOT, 'node_modules/.bin/oxlint');
   const { stdout } = spawnSync(oxlint, ['--format=json'], { cwd: project, encoding: 'utf8' });
   const restricted = JSON.parse(stdout).diagnostics.filter(({ code }) => code.includes('no-restricted'));
-  return [...new Set(restricted.map(({ filename }) => filename))].sort();
+  return [...new Set<string>(restricted.map(({ filename }) => filename))].sort();
 }
 
 test('no layer may import the command line, so a new layer must be given its place', (t) => {
