@@ -13,7 +13,7 @@ import { rewrite } from '../src/inject/yaml/rewrite.ts';
 const SIDECARS: Record<string, Omit<SidecarOptions, 'image'>> = {
   'deploy/sidecar/sidecar.yaml': {
     port: DEFAULT_PORT,
-    envFrom: [{ configMapRef: { name: PROXY } }],
+    envFrom: [{ configMapRef: { name: PROXY, optional: true } }],
     config: { configMap: { name: CONFIG_VOLUME, optional: true } },
   },
   'deploy/flannel/daemon-set.yaml': { port: 6557, hostNetwork: true },

@@ -1,9 +1,9 @@
-# Stands for your workload. The label is its only change.
+# Stands for your workload. The labels are its only change.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: operator
-  labels: { kube-skew-proxy/sidecar: 'true' }
+  labels: { kube-skew-proxy/sidecar: 'true', kube-skew-proxy/settings: required }
 spec:
   selector:
     matchLabels: { app: operator }

@@ -50,3 +50,9 @@ patches:
       - { op: test, path: /spec/template/spec/containers/1/name, value: kube-skew-proxy-agent }
       - { op: move, from: /spec/agentName, path: /spec/template/spec/containers/1/name }
       - { op: remove, path: /metadata/labels/kube-skew-proxy~1index }
+
+  # With this label, a pod whose namespace lacks the ConfigMap does not start. Without it, the proxy only logs a warning.
+  - target: { kind: *kinds, labelSelector: 'kube-skew-proxy/sidecar=true,kube-skew-proxy/settings=required' }
+    patch: |
+      - { op: remove, path: /spec/template/spec/initContainers/0/envFrom/0/configMapRef/optional }
+      - { op: remove, path: /spec/template/spec/containers/0/envFrom/0/configMapRef/optional }

@@ -17,7 +17,7 @@ spec:
             - --write-service-account=/agent
             - --prepare-only
           envFrom:
-            - configMapRef: { name: kube-skew-proxy } # required, so that settings cannot go missing unnoticed
+            - configMapRef: { name: kube-skew-proxy, optional: true }
           volumeMounts:
             - { name: kube-skew-proxy-state, mountPath: /var/lib/kube-skew-proxy }
             - { name: kube-skew-proxy-agent, mountPath: /agent }
@@ -43,7 +43,7 @@ spec:
             - --admin-listen=:6554
             - --shutdown-delay=5 # for the agent's last writes
           envFrom:
-            - configMapRef: { name: kube-skew-proxy } # required, so that settings cannot go missing unnoticed
+            - configMapRef: { name: kube-skew-proxy, optional: true }
           volumeMounts:
             - { name: kube-skew-proxy-state, mountPath: /var/lib/kube-skew-proxy }
             - { name: kube-skew-proxy-agent, mountPath: /agent }

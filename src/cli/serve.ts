@@ -5,6 +5,7 @@ import { loadListenerCredentials, publishToAgents } from './credentials.ts';
 import type { Options } from './options.ts';
 import { untilStopped } from './service.ts';
 import { prepareProcess, startProxy } from './start.ts';
+import { missingSettings } from './warnings.ts';
 
 /** Runs the proxy until SIGTERM or SIGINT, and resolves when its callers are drained. */
 export async function serve(options: Options): Promise<void> {
@@ -17,6 +18,7 @@ export async function serve(options: Options): Promise<void> {
     return publishToAgents(options, options.listen, await loadListenerCredentials(options, reloader), reloader, logger);
   }
 
+  for (const warning of missingSettings(options)) logger.warn(warning);
   return untilStopped(logger, async (stopping) =>
     startProxy(options, { logger, reloader, assumed: await assumeClient(options, logger), stopping }),
   );

@@ -4,6 +4,7 @@ import type { Release } from '../api/release.ts';
 import { doubtAboutRelease } from '../config/release.ts';
 import { COMMANDS } from './commands.ts';
 import { variableOf, type Environment } from './flags.ts';
+import type { Options } from './options.ts';
 
 /** What Kubernetes sets in every pod beside a Service, whose name may well start with kube-skew-proxy. */
 const SERVICE_LINK = /_(?:SERVICE_HOST|SERVICE_PORT(?:_\w+)?|PORT(?:_\d+_(?:TCP|UDP|SCTP)(?:_(?:PROTO|PORT|ADDR))?)?)$/;
@@ -12,6 +13,17 @@ const SERVICE_LINK = /_(?:SERVICE_HOST|SERVICE_PORT(?:_\w+)?|PORT(?:_\d+_(?:TCP|
 export function startUpWarnings(assumedRelease: Release | undefined, environment: Environment): string[] {
   const doubt = assumedRelease === undefined ? undefined : doubtAboutRelease(assumedRelease);
   return [...(doubt === undefined ? [] : [`--assume-client-version: ${doubt}`]), ...unknownVariables(environment)];
+}
+
+/** Kubernetes says nothing when an optional ConfigMap is missing, so a sidecar that was told nothing says so itself. */
+export function missingSettings(options: Options): string[] {
+  const { writeServiceAccount, assumedRelease, clientBinary, config, observe } = options;
+  const isToldSomething = observe || [assumedRelease, clientBinary, config].some((value) => value !== undefined);
+  if (writeServiceAccount === undefined || isToldSomething) return [];
+  return [
+    'this sidecar has no settings, so only the built-in rules and inference identify its agent. If you gave some in ' +
+      "the ConfigMap kube-skew-proxy, that ConfigMap is not in this pod's namespace",
+  ];
 }
 
 /** The variables that have the proxy's prefix, or nearly the name of one of its own, and that nothing reads. */

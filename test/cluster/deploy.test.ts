@@ -149,7 +149,7 @@ test('the component keeps what a workload has, and leaves unlabelled ones alone'
 /** Builds a Deployment with these containers and labels through the component. */
 function throughComponent(containers: string[], labels = {}) {
   const [folder, object] = [temporaryDirectory(), parse(read('deploy/sidecar-example/operator.yaml'))];
-  Object.assign(object.metadata.labels, labels);
+  object.metadata.labels = { 'kube-skew-proxy/sidecar': 'true', ...labels };
   object.spec.template.spec.containers = containers.map((name) => ({ name, image: name }));
   cpSync('deploy/sidecar', join(folder, 'sidecar'), { recursive: true });
   writeFileSync(join(folder, 'all.yaml'), JSON.stringify(object));
@@ -176,10 +176,15 @@ test('the component passes over kube-rbac-proxy, and takes the container that a 
   });
 });
 
-test("a pod whose namespace lacks the component's ConfigMap does not start without its settings", async (t) => {
-  const { initContainers, containers } = podOf(await throughComponent(['manager']));
-  for (const { envFrom } of [initContainers[0], containers[0]]) {
-    t.deepEqual(envFrom, [{ configMapRef: { name: 'kube-skew-proxy' } }]);
+test("the component's ConfigMap is required where a label says so, and optional elsewhere", async (t) => {
+  for (const [labels, optional] of [
+    [{ 'kube-skew-proxy/settings': 'required' }, {}],
+    [{}, { optional: true }],
+  ]) {
+    const { initContainers, containers } = podOf(await throughComponent(['kube-rbac-proxy', 'manager'], labels));
+    for (const { envFrom } of [initContainers[0], containers[0]]) {
+      t.deepEqual(envFrom, [{ configMapRef: { name: 'kube-skew-proxy', ...optional } }]);
+    }
   }
 });
 

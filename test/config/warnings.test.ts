@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import test from 'ava';
-import { startUpWarnings } from '../../src/cli/warnings.ts';
+import { missingSettings, startUpWarnings } from '../../src/cli/warnings.ts';
 import { readConfiguration } from '../../src/config/configuration.ts';
 import { formatProblem } from '../../src/config/input-error.ts';
 import { save } from '../support/saved-files.ts';
@@ -99,4 +99,11 @@ test("a misspelt variable is named, without its value; a Service's variables are
     'the variable kube_skew_proxy_observe is ignored; did you mean KUBE_SKEW_PROXY_OBSERVE?',
     'the variable KUBE_SKEW_PROXY_COLOUR_SCHEME is ignored: there is no such flag',
   ]);
+});
+
+test('a sidecar that got no settings says so', (t) => {
+  const sidecar = { writeServiceAccount: '/agent', observe: false } as any;
+  t.regex(missingSettings(sidecar)[0], /ConfigMap is not in this pod's namespace/);
+  t.deepEqual(missingSettings({ ...sidecar, assumedRelease: 20 }), []);
+  t.deepEqual(missingSettings({ ...sidecar, writeServiceAccount: undefined }), []);
 });
