@@ -1,7 +1,7 @@
 import { rounded, type Bench, type Figure } from '../figure.ts';
 import { race, raceWithFaults, type Tally } from '../race.ts';
 
-const INCREMENTS = 10_000;
+const INCREMENTS = 100_000;
 const INCREMENTS_WITHOUT_PROXY = 400;
 
 function described({ acknowledged, doubtful, stored }: Tally): string {
@@ -10,7 +10,7 @@ function described({ acknowledged, doubtful, stored }: Tally): string {
 
 /** Racing writers while everything between them and the server breaks; and the same race with no proxy and no faults. */
 export async function races(bench: Bench): Promise<Figure[]> {
-  const result = await raceWithFaults(bench, INCREMENTS, { cuts: 199, proxyKills: 12, serverKills: 5 });
+  const result = await raceWithFaults(bench, INCREMENTS, { cuts: 999, proxyKills: 23, serverKills: 6 });
   const direct = await race(bench, bench.cluster, INCREMENTS_WITHOUT_PROXY);
   return [
     {
