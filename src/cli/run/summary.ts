@@ -17,7 +17,7 @@ const UNSETTLED: readonly Verdict[] = [
 export function summaryOf({ observe, clients }: ClientsReport): string[] {
   if (clients.length === 0) {
     return [
-      `${PREFIX} the command sent no request through the proxy. If it called the cluster, it ignored KUBECONFIG.`,
+      `${PREFIX} the command sent no request through the proxy. If it called the cluster, and was not refused above, it ignored KUBECONFIG.`,
     ];
   }
   return clients.flatMap((client) => [
