@@ -45,8 +45,9 @@ class Draft {
   root: Json;
   readonly #provenance: Provenance;
   readonly #copies = new Set<Json>();
-  readonly #counter = new ValueCounter(MAX_VALUES, 'the JSON patch copies or goes over');
+  readonly #counter = new ValueCounter(MAX_VALUES, 'the JSON patch goes over');
   #copiedBytes = 0;
+  #copiedValues = 0;
   #shiftedItems = 0;
   #count = 0;
 
@@ -156,18 +157,19 @@ class Draft {
     return index < 0 ? index + length : index;
   }
 
-  /** Each copy can double the document, so the bytes are counted as they are copied. */
+  /** Each copy can double the document, so it is counted as it is made. The server too answers too much with a 422. */
   #clone(value: Json, depth: number): Json {
     if (depth > MAX_DEPTH) throw tooDeep();
     this.#copiedBytes += 2 + (value instanceof RawNumber ? value.text : typeof value === 'string' ? value : '').length;
     if (this.#copiedBytes > MAX_COPIED_BYTES) throw this.#failure(`more than ${MAX_COPIED_BYTES} bytes are copied`);
-    this.#counter.add(isContainer(value) ? 2 : 1);
+    this.#copiedValues += isContainer(value) ? 2 : 1;
+    if (this.#copiedValues > MAX_VALUES) throw this.#failure(`more than ${MAX_VALUES} keys and values are copied`);
     if (Array.isArray(value)) return value.map((item) => this.#clone(item, depth + 1));
     if (!isObject(value)) return value;
     const copy: JsonObject = {};
     for (const [key, child] of Object.entries(value)) {
       this.#copiedBytes += key.length + 2;
-      this.#counter.add(1);
+      this.#copiedValues++;
       this.#put(copy, key, this.#clone(child, depth + 1));
     }
     return copy;
