@@ -59,7 +59,7 @@ function brokenLinks(nodes, page: string) {
 const FLAG = /(?<![\w-])--([a-z][a-z-]*)/g;
 const OUR_FLAGS = Object.values(COMMANDS).flatMap(({ flags }) => Object.keys(flags));
 /** Flags of kubectl, Helm and others that the guides' prose names with no command. */
-const OTHER_PROGRAMS_FLAGS = ['global', 'master', 'server-side'];
+const OTHER_PROGRAMS_FLAGS = ['force-conflicts', 'global', 'master', 'server-side'];
 
 /** Checks each of our command lines against its own command, and a flag or variable that stands alone against all. */
 function unknownFlags(nodes) {
