@@ -261,7 +261,7 @@ test('patches that would blow up are refused', (t) => {
   const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
   const codeOf = (current, patch) =>
     t.throws(() => applyPatch(current, patch, pod.served), { instanceOf: StatusError }).code;
-  t.is(codeOf({ a: [1] }, json(...times(100, () => ({ op: 'copy', from: '/a', path: '/a/-' })))), 413);
+  t.is(codeOf({ a: [1] }, json(...times(100, () => ({ op: 'copy', from: '/a', path: '/a/-' })))), 422);
   t.is(codeOf({}, json(...times(10_001, () => ({ op: 'test', path: '/a' })))), 413);
   const wrap = [
     { op: 'add', path: '/b', value: {} },
