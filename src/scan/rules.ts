@@ -14,8 +14,8 @@ import type { Row } from './verdict.ts';
  * rule with its User-Agent too. What cannot be made into a rule is a comment, so the result is always valid.
  */
 export function formatRules({ target, rows }: ScanResult): string[] {
-  const byUser = groupBy(rows, ({ subject: { user, program, source, doubt } }) =>
-    user !== undefined && (program !== undefined || source === 'audit-log' || doubt !== undefined) ? [user] : [],
+  const byUser = groupBy(rows, ({ subject: { user, container, source, doubt } }) =>
+    user !== undefined && (container !== undefined || source === 'audit-log' || doubt !== undefined) ? [user] : [],
   );
   const rules = [...byUser].flatMap(([user, all]) => {
     const isShared = user === ALL_NODES || new Set(all.map(({ subject }) => subject.client.release)).size > 1;

@@ -283,8 +283,11 @@ test.serial(
       { user: 'system:serviceaccount:default:custom', crds: ['crd.json'] },
     ];
     const config = save({ 'a.yaml': JSON.stringify({ clients }), 'crd.json': JSON.stringify(widgets({ size: {} })) });
-    const { row } = await reportOf(['--kubeconfig', cluster.file('admin.kubeconfig'), '--config', config], cache);
+    const args = ['--kubeconfig', cluster.file('admin.kubeconfig'), '--config', config];
+    const { row } = await reportOf(args, cache);
     t.is(row('python').verdict, 'loses-fields');
+    const rules = await scan([...args, '--output', 'config'], cache);
+    t.regex(rules.stdout, /^ {2}- \{ user: 'system:serviceaccount:default:python', version: '1\.15'/m);
     t.like(row('custom'), {
       verdict: 'loses-fields',
       fields: [{ resource: 'widgets.example.com', path: 'spec.colour' }],
