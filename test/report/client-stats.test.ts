@@ -1,3 +1,5 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+
 import test from 'ava';
 import pino from 'pino';
 
@@ -56,15 +58,16 @@ test("the report shows callers' control characters as text", (t) => {
   t.regex(lines.join('\n'), /no\\u000ddes +spec\.\\u000a\\u0007x +1 /);
 });
 
-test('only the fields of a custom resource call for CRDs', (t) => {
-  const verdictAfter = (line) => {
+test('only the fields of a custom resource call for CRDs', async (t) => {
+  const verdictAfter = async (line) => {
     const stats = new ClientStats(true);
     const recorder = new Recorder(pino({ enabled: false }), stats);
     recorder.wrote(planOf(line, 'manager'), 'observed', [{ is: 'removed', path: ['spec', 'future'] }]);
+    await nextTurn();
     return stats.report().clients[0].verdict;
   };
-  t.is(verdictAfter('PUT /api/v1/nodes/a'), 'needs-rule');
-  t.is(verdictAfter('PUT /apis/example.com/v1/routes/a'), 'needs-crds');
+  t.is(await verdictAfter('PUT /api/v1/nodes/a'), 'needs-rule');
+  t.is(await verdictAfter('PUT /apis/example.com/v1/routes/a'), 'needs-crds');
 });
 
 test('a webhook that no rule covers is not called harmless', (t) => {
@@ -73,12 +76,13 @@ test('a webhook that no rule covers is not called harmless', (t) => {
   t.like(stats.report().clients, [{ verdict: 'unknown', suggestedRule: "- { path: '^/mutate$', version: '1.N' }" }]);
 });
 
-test('a log line stays short, however many and long the paths are', (t) => {
+test('a log line stays short, however many and long the paths are', async (t) => {
   const lines = [];
   const recorder = new Recorder(pino({}, { write: (line) => lines.push(line) }), new ClientStats(false));
   const key = 'k'.repeat(100_000);
   const findings = Array.from({ length: 1000 }, (_, index) => ({ is: 'kept', path: ['spec', index, key] }));
   recorder.wrote(planOf('PUT /api/v1/nodes/a', 'flanneld/v1.4.0'), 'patch', findings);
+  await nextTurn();
   const line = lines.find((each) => each.includes('rewrote a write'));
   t.is(JSON.parse(line).kept.at(-1), 'and 984 more');
   t.true(line.length < 10_000);

@@ -2,6 +2,7 @@ import test from 'ava';
 import fc from 'fast-check';
 
 import { parseJson, stringifyJson } from '../../../src/codec/json.ts';
+import { encodeMessage } from '../../../src/codec/protobuf/encode.ts';
 import { ProtobufListWriter } from '../../../src/codec/protobuf/list.ts';
 import { decodeProtobuf, encodeProtobuf } from '../../../src/codec/protobuf/object.ts';
 import { kindType } from '../../../src/schema/catalog.ts';
@@ -49,8 +50,11 @@ test('every list is the same, whole or an item at a time', (t) => {
     assertSame(t, split.items, items ?? [], kind);
 
     const writer = new ProtobufListWriter(release);
-    for (const item of split.items) writer.add(name, item);
-    assertSame(t, decodeProtobuf(Buffer.concat(writer.finish(split.list)), release), { ...list, items }, kind);
-    t.is(Buffer.concat(writer.finish(split.list)).length, whole.length, kind);
+    for (const batch of [split.items.slice(0, 1), split.items.slice(1)]) {
+      if (batch.length > 0) writer.add(name, batch, (out, item, message) => encodeMessage(out, message, item));
+    }
+    const rewritten = Buffer.concat(writer.finish(split.list));
+    assertSame(t, decodeProtobuf(rewritten, release), { ...list, items }, kind);
+    t.is(rewritten.length, whole.length, kind);
   }
 });
