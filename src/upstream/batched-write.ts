@@ -8,10 +8,11 @@ const BATCH_BYTES = 64 * 1024;
  * in one turn of the event loop leave in one. Returns false if the next piece should wait for `drain`.
  */
 export function writeBatched(response: ServerResponse, piece: Buffer): boolean {
-  if (!response.writableCorked) {
-    response.cork();
-    // Ending a response uncorks it, and its socket may by then be serving another.
-    setImmediate(() => response.writableEnded || response.uncork());
+  // The socket is corked, and not the response, which on Node 24 would hold the pieces in a buffer of its own.
+  const { socket } = response;
+  if (socket !== null && !socket.writableCorked) {
+    socket.cork();
+    setImmediate(() => socket.uncork());
   }
   return response.write(piece) || response.writableLength < BATCH_BYTES;
 }
