@@ -48,8 +48,8 @@ export async function readConfiguration(file: string, previous?: Configuration):
   const webhooks = entriesOf(documents, 'webhooks');
   const customTypes: ClientRule['customTypes'][] = [];
   for (const rule of [...clients, ...webhooks]) customTypes.push(await readCrds(rule, file, notes));
-  problems.push(...overlaps(entriesOf(documents, 'annotations')), ...repeatedPolicies(documents));
-  if (problems.length > 0) throw new InputError(problems);
+  const all = [...problems, ...overlaps(entriesOf(documents, 'annotations')), ...repeatedPolicies(documents)];
+  if (all.length > 0) throw new InputError(all);
 
   const policy = parts.findLast((part) => part.daemonSetNodeSelector?.enabled)?.daemonSetNodeSelector;
   const read: Configuration = {
@@ -144,10 +144,11 @@ function overlaps(entries: readonly Source[]): Problem[] {
     for (const { group: other, name } of earlier) {
       const shareKind = !group.kinds || !other.kinds || group.kinds.some((kind) => other.kinds?.includes(kind));
       const i = shareKind ? group.keys.findIndex((key) => other.keys.includes(key)) : -1;
-      if (i >= 0)
-        problems.push(
-          entry.problem(['keys', i], `${group.keys[i]} is already in ${name}; a key can be in one group only`),
-        );
+      if (i < 0) continue;
+      problems.push(
+        entry.problem(['keys', i], `${group.keys[i]} is already in ${name}; a key can be in one group only`),
+      );
+      break;
     }
     earlier.push({ group, name: `the group on line ${entry.problem([], '').line}` });
   }

@@ -159,7 +159,7 @@ async function readAll(files: string, problems: Problem[]): Promise<Located[]> {
       documents.push(...sources.map((source) => ({ ...source, folder: dirname(resolve(file)) })));
     } catch (error) {
       if (!(error instanceof InputError)) throw error;
-      problems.push(...error.problems);
+      for (const problem of error.problems) problems.push(problem);
     }
   }
   return documents;

@@ -66,7 +66,7 @@ export async function addSidecars(manifest: Manifest, options: InjectOptions): P
         if (injection !== undefined) injections.set(workload, injection);
       } catch (error) {
         if (!(error instanceof InputError)) throw error;
-        problems.push(...error.problems);
+        for (const problem of error.problems) problems.push(problem);
       }
     }
     count += injections.size;

@@ -1,5 +1,6 @@
 import test from 'ava';
 
+import { readConfiguration } from '../../src/config/configuration.ts';
 import { readDocuments } from '../../src/config/documents.ts';
 import { InputError } from '../../src/config/input-error.ts';
 import { save } from '../support/saved-files.ts';
@@ -35,4 +36,11 @@ test('a flood of mistakes is refused with the first of them', async (t) => {
   await t.throwsAsync(read(']'.repeat(1000)), refusal(/:1: not valid YAML/));
   const { problems } = await t.throwsAsync(read(`a: "${'\\q\n '.repeat(100_000)}"`), refusal(/:1: unknown escape/));
   t.is(problems.length, 100);
+});
+
+test('each of many groups that share a key is named once', async (t) => {
+  const annotations = Array.from({ length: 600 }, () => ({ keys: ['a.io/a', 'b.io/a'] }));
+  const file = save({ 'file.json': JSON.stringify({ annotations }, undefined, 1) });
+  const { problems } = await t.throwsAsync<InputError>(readConfiguration(file), refusal(/is already in the group/));
+  t.is(problems.length, 599);
 });
