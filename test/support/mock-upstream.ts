@@ -12,6 +12,7 @@ import { pino } from 'pino';
 import { createAuthority, issueCertificate, type KeyPair } from '../../scripts/cluster/certificates.ts';
 import { Client } from '../../scripts/cluster/client.ts';
 import type { Endpoint } from '../../scripts/cluster/kubeconfig.ts';
+import { freePort } from '../../scripts/cluster/ports.ts';
 import { StatusError } from '../../src/api/status.ts';
 import {
   loadAccess,
@@ -100,9 +101,9 @@ export async function startMock(t: ExecutionContext, { protocol = 'h2', serving,
     upgrade?.(request, socket);
   });
 
-  const listen = (port: number) => once(server.listen(port, '127.0.0.1'), 'listening');
-  await listen(0);
-  const { port } = server.address() as AddressInfo;
+  const port = await freePort();
+  const listen = () => once(server.listen(port, '127.0.0.1'), 'listening');
+  await listen();
   const cut = () => sockets.forEach((socket) => socket.destroy());
   function stop() {
     server.close();
@@ -110,7 +111,7 @@ export async function startMock(t: ExecutionContext, { protocol = 'h2', serving,
   }
   t.teardown(stop);
   const url = `${protocol === 'http' ? 'http' : 'https'}://127.0.0.1:${port}`;
-  return { url, ca, requests, health, sockets, sessions, open: () => open, cut, stop, restart: () => listen(port) };
+  return { url, ca, requests, health, sockets, sessions, open: () => open, cut, stop, restart: listen };
 }
 
 interface FrontOptions extends Pick<UpstreamOptions, 'servers' | 'frontProxy' | 'timing'> {
