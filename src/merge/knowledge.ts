@@ -35,7 +35,7 @@ const members = new WeakMap<Knowledge, ReadonlyMap<string, Member>>();
 const oneOfs = new WeakMap<Knowledge, readonly [string, string][]>();
 const losses = new WeakMap<Knowledge, boolean>();
 
-/** `client` and `served` differ when a retired version is translated. Nothing if either is not a built-in kind. */
+/** `client` and `served` differ when a retired version is converted. Nothing if either is not a built-in kind. */
 export function builtInKnowledge(
   client: KindName,
   served: KindName,

@@ -65,7 +65,7 @@ export class Recorder {
       resource,
       successor: apiVersionOf(served),
     };
-    if (this.#stats.observe) this.#logger.warn(fields, 'this retired API version would have been translated');
+    if (this.#stats.observe) this.#logger.warn(fields, 'this retired API version would have been converted');
     else this.#logger.info(fields, 'serving a retired API version');
   }
 

@@ -49,7 +49,7 @@ function deleteOptions(plan: Plan, conversion: Conversion, raw: RawBody): RawBod
 function appliedObject(plan: Plan, conversion: Conversion, raw: RawBody): RawBody {
   const served = apiVersionOf(plan.served);
   if (conversion.reshapes) {
-    throw new StatusError(422, `server-side apply cannot be translated for this kind: apply it as ${served}`, {
+    throw new StatusError(422, `server-side apply cannot be converted for this kind: apply it as ${served}`, {
       field: 'apiVersion',
     });
   }

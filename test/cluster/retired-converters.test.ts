@@ -11,8 +11,8 @@ import {
   named,
   oldSamples,
   retiredKind,
-  TRANSLATED,
-  translationFor,
+  CONVERTED,
+  conversionFor,
 } from '../support/retired-samples.ts';
 import { DEFINITIONS, goneFrom, LOOSE_SCHEMAS, WIDGET_NAMES } from '../support/retired-registrations.ts';
 import { eventually, lazily } from '../support/wait.ts';
@@ -34,7 +34,7 @@ function serverFor({ last }: RetiredKind) {
 /** These were gone before their successor came. */
 const isEarlyFlowControl = ({ apiVersion }: RetiredKind) => /^flowcontrol.*beta[12]$/.test(apiVersion);
 /** No server from before 1.9 can be had. */
-const COMPARED = TRANSLATED.filter((retired) => retired.last >= 15 && !isEarlyFlowControl(retired));
+const COMPARED = CONVERTED.filter((retired) => retired.last >= 15 && !isEarlyFlowControl(retired));
 
 async function setUp(listed: RetiredKind) {
   // autoscaling/v2 is v2beta2 under a new name, as the test of v2beta2 shows, and came after 1.21.
@@ -46,7 +46,7 @@ async function setUp(listed: RetiredKind) {
     admin: cluster.admin,
     retired,
     namespace,
-    translation: translationFor(retired),
+    conversion: conversionFor(retired),
     oldPath: collectionOf(retired, retired.apiVersion, namespace),
     newPath: collectionOf(retired, retired.successor!, namespace),
   };
@@ -67,50 +67,50 @@ for (const listed of COMPARED) {
   const title = `${listed.apiVersion} ${listed.kind}, on ${serverFor(listed)}`;
 
   test(`${title}: a write stores, shows and deletes as the server's own conversion does`, async (t) => {
-    const { admin, retired, namespace, translation, oldPath, newPath } = await setUp(listed);
+    const { admin, retired, namespace, conversion, oldPath, newPath } = await setUp(listed);
     for (const sample of oldSamples(retired, namespace)) {
       const body = () => named(retired, retired.apiVersion, sample, uniqueName());
       const shown = await admin.create(oldPath, body());
       if (isReview(retired)) {
-        const answer = await admin.create(newPath, translation.toServer(body(), undefined));
-        t.deepEqual(content(translation.toClient(answer)), content(shown));
+        const answer = await admin.create(newPath, conversion.toServer(body(), undefined));
+        t.deepEqual(content(conversion.toClient(answer)), content(shown));
         continue;
       }
       const stored = await admin.read(`${newPath}/${shown.metadata.name}`);
-      t.deepEqual(content(translation.toClient(stored)), content(shown));
-      t.deepEqual(translation.toServer(translation.toClient(stored), stored), stored);
+      t.deepEqual(content(conversion.toClient(stored)), content(shown));
+      t.deepEqual(conversion.toServer(conversion.toClient(stored), stored), stored);
       const deleted = succeeded(await admin.delete(`${oldPath}/${shown.metadata.name}`));
       if (retired.kind === 'CustomResourceDefinition') await goneFrom(admin, `${newPath}/${shown.metadata.name}`);
 
-      const translated = await admin.create(newPath, translation.toServer(body(), undefined));
-      t.deepEqual(content(translated), content(stored));
-      const options = translation.deleteOptions(undefined, new URLSearchParams());
-      const alsoDeleted = succeeded(await admin.delete(`${newPath}/${translated.metadata.name}`, options));
+      const converted = await admin.create(newPath, conversion.toServer(body(), undefined));
+      t.deepEqual(content(converted), content(stored));
+      const options = conversion.deleteOptions(undefined, new URLSearchParams());
+      const alsoDeleted = succeeded(await admin.delete(`${newPath}/${converted.metadata.name}`, options));
       t.deepEqual(alsoDeleted.metadata.finalizers, deleted.metadata.finalizers);
     }
   });
 
   if (currentSamples(listed).length === 0) continue;
   test(`${title}: a current client's object is shown as the server shows it, and sending it back is no edit`, async (t) => {
-    const { admin, retired, namespace, translation, oldPath, newPath } = await setUp(listed);
+    const { admin, retired, namespace, conversion, oldPath, newPath } = await setUp(listed);
     for (const sample of currentSamples(retired, namespace)) {
       const stored = await admin.create(newPath, named(retired, retired.successor!, sample, uniqueName()));
-      const shown = translation.toClient(stored);
+      const shown = conversion.toClient(stored);
       t.deepEqual(content(shown), content(await admin.read(`${oldPath}/${stored.metadata.name}`)));
-      t.deepEqual(translation.toServer(shown, stored), stored);
+      t.deepEqual(conversion.toServer(shown, stored), stored);
     }
   });
 }
 
-for (const retired of TRANSLATED.filter(isEarlyFlowControl)) {
+for (const retired of CONVERTED.filter(isEarlyFlowControl)) {
   test(`${retired.apiVersion} ${retired.kind}: what v1 stores is shown as 1.25 shows the same write`, async (t) => {
-    const { admin, namespace, translation, oldPath, newPath } = await setUp(retired);
+    const { admin, namespace, conversion, oldPath, newPath } = await setUp(retired);
     const later = (await servers['1.31']()).admin;
     for (const sample of oldSamples(retired, namespace)) {
       const body = named(retired, retired.apiVersion, sample, uniqueName());
-      const stored = await later.create(newPath, translation.toServer(body, undefined));
-      const shown: any = translation.toClient(stored);
-      t.deepEqual(translation.toServer(shown, stored), stored);
+      const stored = await later.create(newPath, conversion.toServer(body, undefined));
+      const shown: any = conversion.toClient(stored);
+      t.deepEqual(conversion.toServer(shown, stored), stored);
       // A default that came in 1.26.
       delete shown.spec.limited?.lendablePercent;
       t.deepEqual(content(shown), content(await admin.create(oldPath, body)));
@@ -118,16 +118,16 @@ for (const retired of TRANSLATED.filter(isEarlyFlowControl)) {
   });
 }
 
-for (const listed of TRANSLATED.filter(({ kind }) => ['Deployment', 'ReplicaSet', 'StatefulSet'].includes(kind))) {
+for (const listed of CONVERTED.filter(({ kind }) => ['Deployment', 'ReplicaSet', 'StatefulSet'].includes(kind))) {
   test(`${listed.apiVersion} ${listed.kind}: the scale is shown as 1.15 shows it`, async (t) => {
     const { admin, retired, namespace, oldPath, newPath } = await setUp(listed);
-    const translation = translationFor(retired, 'scale');
+    const conversion = conversionFor(retired, 'scale');
     for (const sample of oldSamples(retired, namespace)) {
       const { metadata } = await admin.create(oldPath, named(retired, retired.apiVersion, sample, uniqueName()));
       const stored = await admin.read(`${newPath}/${metadata.name}/scale`);
       const shown = await admin.read(`${oldPath}/${metadata.name}/scale`);
-      t.deepEqual(content(translation.toClient(stored)), content(shown));
-      t.deepEqual(content(translation.toServer(shown, undefined)), content(stored));
+      t.deepEqual(content(conversion.toClient(stored)), content(shown));
+      t.deepEqual(content(conversion.toServer(shown, undefined)), content(stored));
     }
   });
 }
@@ -149,13 +149,13 @@ test('autoscaling/v2beta1: the status is converted as 1.21 converts it', async (
   const sent = { ...created, status: { currentReplicas: 1, desiredReplicas: 2, currentMetrics } };
   const shown = succeeded(await admin.put(`${oldPath}/web/status`, sent));
   const stored = await admin.read(`${newPath}/web`);
-  const translation = translationFor(retired, 'status');
-  t.deepEqual(translation.toClient(stored).status, shown.status);
-  t.deepEqual(translation.toServer(shown, stored).status, stored.status);
+  const conversion = conversionFor(retired, 'status');
+  t.deepEqual(conversion.toClient(stored).status, shown.status);
+  t.deepEqual(conversion.toServer(shown, stored).status, stored.status);
 });
 
 test('EndpointSlice: topology that an old server stored is shown as 1.21 shows it, and is no edit', async (t) => {
-  const { admin, retired, translation, oldPath, newPath } = await setUp(
+  const { admin, retired, conversion, oldPath, newPath } = await setUp(
     retiredKind('discovery.k8s.io/v1beta1', 'EndpointSlice'),
   );
   const topology = { 'kubernetes.io/hostname': 'host', 'topology.kubernetes.io/zone': 'z', rack: 'r' };
@@ -168,8 +168,8 @@ test('EndpointSlice: topology that an old server stored is shown as 1.21 shows i
     named(retired, retired.apiVersion, { addressType: 'IPv4', endpoints }, 'web'),
   );
   const stored = await admin.read(`${newPath}/web`);
-  t.deepEqual(content(translation.toClient(stored)), content(shown));
-  t.deepEqual(translation.toServer(translation.toClient(stored), stored), stored);
+  t.deepEqual(content(conversion.toClient(stored)), content(shown));
+  t.deepEqual(conversion.toServer(conversion.toClient(stored), stored), stored);
 });
 
 for (const [title, { schema, specs, loosened = [] }] of Object.entries(LOOSE_SCHEMAS)) {
@@ -181,10 +181,10 @@ for (const [title, { schema, specs, loosened = [] }] of Object.entries(LOOSE_SCH
     const definition = JSON.parse(JSON.stringify(named(retired, retired.apiVersion, sample, '')));
     const [old, later] = [(await servers['1.21']()).admin, (await servers['1.31']()).admin];
     const warnings: string[] = [];
-    const translation = translationFor(retired);
+    const conversion = conversionFor(retired);
     await old.create(DEFINITIONS('v1beta1'), definition);
-    const converted = translation.toServer(definition, undefined, (text) => warnings.push(text));
-    t.like(translation.toClient(await later.create(DEFINITIONS('v1'), converted)), {
+    const converted = conversion.toServer(definition, undefined, (text) => warnings.push(text));
+    t.like(conversion.toClient(await later.create(DEFINITIONS('v1'), converted)), {
       spec: { version: 'v1', preserveUnknownFields: true },
     });
     t.is(warnings.length, Math.min(loosened.length, 1));
@@ -208,20 +208,20 @@ for (const [title, { schema, specs, loosened = [] }] of Object.entries(LOOSE_SCH
   });
 }
 
-for (const retired of TRANSLATED.filter(({ kind }) => kind.endsWith('WebhookConfiguration'))) {
+for (const retired of CONVERTED.filter(({ kind }) => kind.endsWith('WebhookConfiguration'))) {
   test(`${retired.kind}: a webhook with side effects is shown as 1.21 shows it`, async (t) => {
-    const { admin, namespace, translation, oldPath, newPath } = await setUp(retired);
+    const { admin, namespace, conversion, oldPath, newPath } = await setUp(retired);
     const later = (await servers['1.31']()).admin;
     const [{ sideEffects: _none, ...webhook }] = (oldSamples(retired, namespace)[0] as any).webhooks;
     const webhooks = [webhook, { ...webhook, name: 'some.example.com', sideEffects: 'Some' }];
     const body = named(retired, retired.apiVersion, { webhooks }, uniqueName());
-    const stored = await later.create(newPath, translation.toServer(body, undefined));
-    t.deepEqual(content(translation.toClient(stored)), content(await admin.create(oldPath, body)));
-    t.deepEqual(translation.toServer(translation.toClient(stored), stored), stored);
+    const stored = await later.create(newPath, conversion.toServer(body, undefined));
+    t.deepEqual(content(conversion.toClient(stored)), content(await admin.create(oldPath, body)));
+    t.deepEqual(conversion.toServer(conversion.toClient(stored), stored), stored);
   });
 }
 
-test('on 1.21, where extensions/v1beta1 has only Ingress left, only the other kinds are translated', async (t) => {
+test('on 1.21, where extensions/v1beta1 has only Ingress left, only the other kinds are converted', async (t) => {
   const cluster = await servers['1.21']();
   const old = (await startProxy(cluster)).admin.with({ userAgent: userAgentOf('1.9') });
   const namespace = await cluster.namespace();

@@ -9,7 +9,7 @@ import { PROTOBUF, sharedCluster, succeeded, testNeeding, uniqueName } from '../
 import { startProxy } from '../support/proxy.ts';
 import { PYTHON_CLIENT, runPython } from '../support/python.ts';
 import { DEFINITIONS, isEstablished, WIDGET_NAMES } from '../support/retired-registrations.ts';
-import { collectionOf, currentSamples, named, TRANSLATED } from '../support/retired-samples.ts';
+import { collectionOf, currentSamples, named, CONVERTED } from '../support/retired-samples.ts';
 import { eventually, lazily } from '../support/wait.ts';
 
 const test = await testNeeding(PYTHON_CLIENT);
@@ -116,7 +116,7 @@ test('an operator whose definition is already installed as v1 gets its 409, and 
   t.true(await eventually('it is established', async () => isEstablished((await old.read(path)).status)));
 });
 
-for (const retired of TRANSLATED.filter(({ kind }) => /Definition$|WebhookConfiguration$/.test(kind))) {
+for (const retired of CONVERTED.filter(({ kind }) => /Definition$|WebhookConfiguration$/.test(kind))) {
   test(`a ${retired.kind} that was installed as v1 does not change when it is sent back`, async (t) => {
     const { cluster, proxy } = await running();
     const sample: any = currentSamples(retired, uniqueName())[0];

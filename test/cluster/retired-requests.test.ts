@@ -23,7 +23,7 @@ import {
   oldSamples,
   selector,
   template,
-  TRANSLATED,
+  CONVERTED,
 } from '../support/retired-samples.ts';
 import { goneFrom, isEstablished } from '../support/retired-registrations.ts';
 import { eventually, lazily } from '../support/wait.ts';
@@ -136,7 +136,7 @@ function settled(read: () => Promise<any>) {
 }
 
 for (const encoding of ['JSON', 'protobuf']) {
-  for (const retired of TRANSLATED) {
+  for (const retired of CONVERTED) {
     test.serial(`${retired.apiVersion} ${retired.kind}: every verb, in ${encoding}`, (t) =>
       everyVerb(t, retired, encoding),
     );
@@ -272,7 +272,7 @@ test('a DELETE that is a dry run stays one', async (t) => {
   t.is((await admin.read(path('apps/v1', 'deployments/web'))).metadata.resourceVersion, metadata.resourceVersion);
 });
 
-test('server-side apply is translated only where nothing but the version differs', async (t) => {
+test('server-side apply is converted only where nothing but the version differs', async (t) => {
   const { old, path } = await setUp(21);
   const apply = (apiVersion: string, kind: string, resource: string, spec: object) =>
     old.patch(
@@ -306,7 +306,7 @@ test('a role that names only the old group is told to name the new one', async (
   t.is((await granted.put(`${collection}/web`, web)).status, 200);
 });
 
-test('what has no faithful translation says so, and what to do', async (t) => {
+test('what has no faithful conversion says so, and what to do', async (t) => {
   const { old, path } = await setUp();
   const web = { metadata: { name: 'web' }, spec: { template } };
   await old.create(path(EXTENSIONS, 'deployments'), web);

@@ -6,7 +6,7 @@ import { RETIRED_KINDS } from '../../src/shims/retired/table.ts';
 import { helm, kubectl, userAgentOf } from '../support/agents.ts';
 import { ownCluster, PROTOBUF, succeeded, temporaryDirectory, testNeeding, uniqueName } from '../support/cluster.ts';
 import { startProxy } from '../support/proxy.ts';
-import { named, oldSamples, selector, template, TRANSLATED } from '../support/retired-samples.ts';
+import { named, oldSamples, selector, template, CONVERTED } from '../support/retired-samples.ts';
 import { lazily } from '../support/wait.ts';
 
 const test = await testNeeding('kubectl 1.9', 'kubectl 1.15', 'kubectl 1.22', 'kubectl 1.34', 'helm 3.14');
@@ -35,7 +35,7 @@ const POLICY = {
   metadata,
   spec: { seLinux: anyId, runAsUser: anyId, fsGroup: anyId, supplementalGroups: anyId },
 };
-const CRON_JOB = TRANSLATED.find(({ kind }) => kind === 'CronJob')!;
+const CRON_JOB = CONVERTED.find(({ kind }) => kind === 'CronJob')!;
 const cronJob = (spec: object = {}) => {
   const [sample]: any[] = oldSamples(CRON_JOB, '');
   return named(CRON_JOB, CRON_JOB.apiVersion, { spec: { ...sample.spec, ...spec } }, 'web');
@@ -65,7 +65,7 @@ for (const release of ['1.9', '1.15', '1.22', '1.34']) {
   test.serial(`kubectl ${release} finds every sample of its retired kinds valid`, async (t) => {
     const { namespace, attempt } = await setUp();
     const minor = Number(release.slice(2));
-    const items = TRANSLATED.filter(({ first, last }) => minor === 34 || (first <= minor && minor <= last)).flatMap(
+    const items = CONVERTED.filter(({ first, last }) => minor === 34 || (first <= minor && minor <= last)).flatMap(
       (retired) => oldSamples(retired, namespace).map((sample) => named(retired, retired.apiVersion, sample, 'a')),
     );
     const manifest = items

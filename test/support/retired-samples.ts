@@ -1,16 +1,16 @@
-/** Objects of every translated kind, as an old client would write them, and as only a current one could. */
+/** Objects of every converted kind, as an old client would write them, and as only a current one could. */
 import { RETIRED_KINDS, splitApiVersion } from '../../src/shims/retired/table.ts';
 import type { RetiredKind } from '../../src/shims/retired/table.ts';
 import { conversionOf } from '../../src/shims/retired/convert.ts';
 import { currentRegistrations, oldRegistrations } from './retired-registrations.ts';
 
-export const TRANSLATED = RETIRED_KINDS.filter(({ refusal }) => refusal === undefined);
+export const CONVERTED = RETIRED_KINDS.filter(({ refusal }) => refusal === undefined);
 
 export function retiredKind(apiVersion: string, kind: string) {
-  return TRANSLATED.find((retired) => retired.apiVersion === apiVersion && retired.kind === kind)!;
+  return CONVERTED.find((retired) => retired.apiVersion === apiVersion && retired.kind === kind)!;
 }
 
-export function translationFor(retired: RetiredKind, subresource?: string, release = retired.last, server = 34) {
+export function conversionFor(retired: RetiredKind, subresource?: string, release = retired.last, server = 34) {
   const address = { ...splitApiVersion(retired.apiVersion), resource: retired.resource, subresource };
   return conversionOf(retired, retired.successor!, address, release, server);
 }

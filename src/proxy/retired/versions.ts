@@ -55,7 +55,7 @@ export class RetiredVersions implements Hook {
 
   /**
    * Nothing if the request should go to the server as it is: the version is still served, its successor is not, or the
-   * caller may not ask. Throws a StatusError for what has no faithful translation.
+   * caller may not ask. Throws a StatusError for what has no faithful conversion.
    */
   async #serve({ context, client }: Arrival, request: RequestInfo, serverRelease: Release): Promise<Interception> {
     const retired = retiredKindOf(request, client);

@@ -22,7 +22,7 @@ export function conversionOf(
 ): Conversion {
   const { resource, namespace, name, subresource } = ref;
   if (subresource === 'rollback' && retired.kind === 'Deployment') {
-    throw new StatusError(400, `${retired.apiVersion} deployments/rollback cannot be translated: ${ROLLBACK_ADVICE}`);
+    throw new StatusError(400, `${retired.apiVersion} deployments/rollback cannot be converted: ${ROLLBACK_ADVICE}`);
   }
   const [servedVersion, converters] =
     subresource === 'scale' ? [SCALE_VERSION, [scale]] : [successor, retired.converters];
@@ -64,7 +64,7 @@ export function conversionOf(
 /** The answer for a kind that the server has in no version. It stays a 404, which is what clients test for. */
 export function refusalOf(retired: RetiredKind, advice: string): StatusError {
   const what = `${retired.apiVersion} ${retired.kind}`;
-  return new StatusError(404, `the server no longer serves ${what}, and it has no faithful translation. ${advice}`);
+  return new StatusError(404, `the server no longer serves ${what}, and it has no faithful conversion. ${advice}`);
 }
 
 function withApiVersion(object: JsonObject, apiVersion: string): JsonObject {

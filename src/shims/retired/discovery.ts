@@ -74,7 +74,7 @@ function extendGroupList(list: JsonObject, kinds: readonly RetiredKind[], releas
 
 /**
  * The server's preferred version stays if the client's release had the retired kinds in it, since it needs no
- * translation. Otherwise the first version that did is preferred: kubectl's typed commands decode nothing else.
+ * conversion. Otherwise the first version that did is preferred: kubectl's typed commands decode nothing else.
  */
 function extendGroup(group: JsonObject, allKinds: readonly RetiredKind[], release: Release): JsonObject {
   const kinds = allKinds.filter((retired) => groupOf(retired) === group['name']);

@@ -8,7 +8,7 @@ const OWNERS = ['metadata', 'ownerReferences'];
 const SCALE_TARGETS = ['scaleTargetRef', 'scaleRef'].map((name) => ['spec', name]);
 
 /**
- * Translates the references that the cluster follows by API version: `ownerReferences` on every kind, and an
+ * Converts the references that the cluster follows by API version: `ownerReferences` on every kind, and an
  * autoscaler's `scaleTargetRef`. The garbage collector never collects an object whose owner is in a version that is gone.
  *
  * A written reference gets the successor's version, unless it is stored just as it was sent. A read shows the retired

@@ -21,14 +21,14 @@ function setUp() {
     const context: any = { method: 'GET', target, headers: {}, identity };
     return versions.intercept({ context, client, request: parseRequestInfo('GET', target) }, server.release);
   };
-  const translate = async () => (await intercept(`${OLD}/leases`)).conversion;
-  return { server, intercept, translate };
+  const convert = async () => (await intercept(`${OLD}/leases`)).conversion;
+  return { server, intercept, convert };
 }
 
 test('the server is asked as the caller, and once', async (t) => {
-  const { server, translate } = setUp();
-  t.is((await translate())?.target.version, 'v1');
-  t.is((await translate())?.target.version, 'v1');
+  const { server, convert } = setUp();
+  t.is((await convert())?.target.version, 'v1');
+  t.is((await convert())?.target.version, 'v1');
   t.deepEqual(
     server.asked.map((request) => [request.target, request.identity]),
     [
@@ -40,37 +40,37 @@ test('the server is asked as the caller, and once', async (t) => {
 
 for (const [what, change] of Object.entries({ 'an upgrade': { release: 35 }, 'a minute': { now: 60_000 } })) {
   test(`the answer is forgotten after ${what}`, async (t) => {
-    const { server, translate } = setUp();
+    const { server, convert } = setUp();
     server.statuses[OLD] = 200;
-    t.is(await translate(), undefined);
+    t.is(await convert(), undefined);
     server.statuses[OLD] = 404;
-    t.is(await translate(), undefined);
+    t.is(await convert(), undefined);
     Object.assign(server, change);
-    t.truthy(await translate());
+    t.truthy(await convert());
   });
 }
 
 for (const status of [401, 403]) {
   test(`a caller's ${status} passes its request on, and is not remembered`, async (t) => {
-    const { server, translate } = setUp();
+    const { server, convert } = setUp();
     server.statuses[OLD] = status;
-    t.is(await translate(), undefined);
+    t.is(await convert(), undefined);
     server.statuses[OLD] = 404;
-    t.truthy(await translate());
+    t.truthy(await convert());
   });
 }
 
 test('a failed lookup is a 503, never a 404 and never "gone"', async (t) => {
-  const { server, translate } = setUp();
+  const { server, convert } = setUp();
   server.statuses[OLD] = 500;
-  await t.throwsAsync(translate, { code: 503, message: /status 500/ });
+  await t.throwsAsync(convert, { code: 503, message: /status 500/ });
   server.statuses[OLD] = 200;
-  t.is(await translate(), undefined);
+  t.is(await convert(), undefined);
 });
 
-test('nothing is translated or announced when the successor is switched off', async (t) => {
-  const { server, intercept, translate } = setUp();
+test('nothing is converted or announced when the successor is switched off', async (t) => {
+  const { server, intercept, convert } = setUp();
   server.statuses[NEW] = 404;
-  t.is(await translate(), undefined);
+  t.is(await convert(), undefined);
   t.deepEqual(await intercept(OLD), {});
 });

@@ -1,7 +1,7 @@
 import test from 'ava';
 import { StatusError } from '../../../src/api/status.ts';
 import { LOOSE_SCHEMAS } from '../../support/retired-registrations.ts';
-import { retiredKind, translationFor } from '../../support/retired-samples.ts';
+import { retiredKind, conversionFor } from '../../support/retired-samples.ts';
 
 const definitions = retiredKind('apiextensions.k8s.io/v1beta1', 'CustomResourceDefinition');
 const configurations = retiredKind('admissionregistration.k8s.io/v1beta1', 'MutatingWebhookConfiguration');
@@ -9,7 +9,7 @@ const PRESERVE = 'x-kubernetes-preserve-unknown-fields';
 
 function write(retired: typeof definitions, sent: any, stored?: any, { client = 21, server = 34 } = {}) {
   const warnings: string[] = [];
-  const conversion = translationFor(retired, undefined, client, server);
+  const conversion = conversionFor(retired, undefined, client, server);
   const object: any = conversion.toServer(sent, stored, (text) => warnings.push(text));
   return { object, shown: conversion.toClient(object) as any, warnings: warnings.join('\n') };
 }

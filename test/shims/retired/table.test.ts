@@ -2,7 +2,7 @@ import test from 'ava';
 import { readFileSync } from 'node:fs';
 import { RETIRED_KINDS, splitApiVersion } from '../../../src/shims/retired/table.ts';
 import { kindAt, kindType, NEWEST_RELEASE, releasesOf } from '../../../src/schema/catalog.ts';
-import { TRANSLATED } from '../../support/retired-samples.ts';
+import { CONVERTED } from '../../support/retired-samples.ts';
 
 /** The paths at which `old` has a field that `current` has not, or has with another type. */
 function differences(old: any, current: any, path: string): string[] {
@@ -21,7 +21,7 @@ function differences(old: any, current: any, path: string): string[] {
 
 test('every field of a retired version is in its successor, or a converter deals with it', (t) => {
   const found: Record<string, string[]> = {};
-  for (const { apiVersion, kind, successor, first, last } of TRANSLATED) {
+  for (const { apiVersion, kind, successor, first, last } of CONVERTED) {
     const current = kindType(successor!, kind, NEWEST_RELEASE);
     const releases = Array.from({ length: last - first + 1 }, (_, index) => first + index);
     const paths = releases.flatMap((release) => differences(kindType(apiVersion, kind, release), current, ''));

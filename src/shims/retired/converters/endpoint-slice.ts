@@ -28,7 +28,7 @@ export const topology: Converter = {
       if (leftOver === undefined || equal(leftOver, previous?.['deprecatedTopology'])) return converted;
       const field = `endpoints[${index}].topology`;
       const advice = 'discovery.k8s.io/v1 stores only the zone and the name of the node. Leave the other keys out';
-      throw new StatusError(422, `${field} cannot be translated: ${advice}`, { field });
+      throw new StatusError(422, `${field} cannot be converted: ${advice}`, { field });
     });
   },
 };

@@ -71,7 +71,7 @@ function withDryRunGuard(webhook: JsonObject, index: number, { serverRelease, wa
   const advice = 'Set it to None or NoneOnDryRun if that is true of the webhook';
   if (serverRelease < FIRST_WITH_MATCH_CONDITIONS) {
     const cause = `a server before ${formatRelease(FIRST_WITH_MATCH_CONDITIONS)} would call this webhook on dry runs`;
-    throw new StatusError(422, `${field} cannot be translated: ${cause}. ${advice}`, { field });
+    throw new StatusError(422, `${field} cannot be converted: ${cause}. ${advice}`, { field });
   }
   const sideEffects = stringAt(webhook, 'sideEffects');
   warn(`${field} is ${sideEffects}, so a dry run skips this webhook, where v1beta1 refused the dry run. ${advice}`);

@@ -52,7 +52,7 @@ export const ROLLBACK_ADVICE =
 export const rollback: Converter = {
   toServer(object) {
     if (isUnset(valueAt(object, 'spec', 'rollbackTo'))) return withValue(object, ['spec', 'rollbackTo'], undefined);
-    throw new StatusError(422, `spec.rollbackTo cannot be translated: ${ROLLBACK_ADVICE}`, {
+    throw new StatusError(422, `spec.rollbackTo cannot be converted: ${ROLLBACK_ADVICE}`, {
       field: 'spec.rollbackTo',
     });
   },
