@@ -1,5 +1,6 @@
 /** How an agent reaches the API server today. The proxy has to go the same way, and the agent must have no other. */
-import { equal, type JsonObject, listAt, objectAt, stringAt, valueAt } from '../api/json.ts';
+import { equal, type JsonObject, objectAt, stringAt, valueAt } from '../api/json.ts';
+import { kubeconfigSettingOf } from './containers.ts';
 import { SERVICE_ACCOUNT } from './sidecar.ts';
 import { slotOf } from './template.ts';
 import { nameOf, objectsAt, type Workload } from './workload.ts';
@@ -26,14 +27,10 @@ export function accessOf(workload: Workload, template: JsonObject, agents: reado
 }
 
 function checkNoKubeconfig(workload: Workload, agent: JsonObject): void {
-  const words = [...listAt(agent, 'command'), ...listAt(agent, 'args')].filter((word) => typeof word === 'string');
-  const flag = /(?:^|\s)(--?(?:kubeconfig|master))(?:=|\s+)["']?[^\s"'-]/.exec(words.join(' '))?.[1];
-  const variable = objectsAt(agent, 'env').find(
-    (each) => nameOf(each) === 'KUBECONFIG' && (each['value'] || each['valueFrom']),
-  );
-  if (flag === undefined && variable === undefined) return;
+  const setting = kubeconfigSettingOf(agent);
+  if (setting === undefined) return;
   throw workload.refusal(
-    `${nameOf(agent)} sets ${flag ?? 'KUBECONFIG'}, so it would not use the sidecar: take that out, or point its kubeconfig at a node-local proxy`,
+    `${nameOf(agent)} sets ${setting}, so it would not use the sidecar: take that out, or point its kubeconfig at a node-local proxy`,
   );
 }
 

@@ -1,11 +1,9 @@
 /** Finds the containers of a pod that are old clients of the API server, and their release. */
-import { posix } from 'node:path';
-
-import { type JsonObject, listAt, stringAt } from '../api/json.ts';
+import { type JsonObject, stringAt } from '../api/json.ts';
 import { formatRelease, type Release } from '../api/release.ts';
-import { type Inspection, whyNoClient } from '../program/inspector.ts';
-import { PROXY } from './sidecar.ts';
-import { nameOf, objectsAt, type Workload } from './workload.ts';
+import type { Inspection } from '../program/inspector.ts';
+import { candidatesIn, commandOf, programsOf } from './containers.ts';
+import { nameOf, type Workload } from './workload.ts';
 
 export interface Finder {
   readonly inspect: (image: string) => Promise<Inspection>;
@@ -19,9 +17,6 @@ type Reading = { readonly container: JsonObject } & (
   | { readonly releases?: undefined; readonly cause: string; readonly certain: boolean }
 );
 
-/** These have Kubernetes' libraries, or may, but update no object. */
-export const BYSTANDERS = ['kube-rbac-proxy', PROXY];
-
 /**
  * The one container that has Kubernetes' libraries, or none. Images are read only if there is a choice, or if `trusting`
  * is off. Throws an InputError if it cannot tell.
@@ -32,13 +27,11 @@ export async function pickAgent(
   trusting: boolean,
   finder: Finder,
 ): Promise<JsonObject | undefined> {
-  const candidates = (list: string): JsonObject[] =>
-    objectsAt(template, 'spec', list).filter((each) => !BYSTANDERS.includes(repositoryNameOf(each)));
-  const [main, init] = [candidates('containers'), candidates('initContainers')];
-  if (trusting && main.length === 1) return main[0];
+  const { lasting, once } = candidatesIn(template);
+  if (trusting && lasting.length === 1) return lasting[0];
 
   const causes: string[] = [];
-  for (const group of [main, init]) {
+  for (const group of [lasting, once]) {
     const readings = await Promise.all(group.map((each) => read(each, finder)));
     const clients = readings.filter(({ releases }) => releases !== undefined);
     if (clients.length > 1) {
@@ -83,22 +76,9 @@ async function read(container: JsonObject, { inspect }: Finder): Promise<Reading
   const inspection = await inspect(reference);
   if (inspection.image === undefined) return failed(inspection.failure);
 
-  const { image } = inspection;
-  const words = (key: string): string[] => listAt(container, key).filter((word) => typeof word === 'string');
-  const command = { command: words('command'), args: words('args'), workingDir: stringAt(container, 'workingDir') };
-  const all = image.clients(command);
-  const clients = all.filter(({ path }) => !BYSTANDERS.includes(posix.basename(path)));
-  if (clients[0] !== undefined) {
-    const { path, release, doubt } = clients[0];
-    const releases = clients.map((each) => each.release);
-    return { container, releases, doubt: doubt && `${path} is taken for ${formatRelease(release)} (${doubt})` };
-  }
-  if (all[0] !== undefined) return failed(`${all[0].path} updates no object`, true);
-  const unclear = image.programs(command).some(({ kind, modules }) => kind === 'packed' || modules.length > 0);
-  return failed(whyNoClient(image, command), !unclear);
-}
-
-/** `kube-rbac-proxy` for `HOST/team/kube-rbac-proxy:v1`. */
-function repositoryNameOf(container: JsonObject): string {
-  return posix.basename((stringAt(container, 'image') ?? '').replace(/@.*/, '')).replace(/:.*/, '');
+  const programs = programsOf(inspection.image, commandOf(container));
+  if (programs.clients === undefined) return failed(programs.cause, programs.runs !== 'unreadable');
+  const { path, release, doubt } = programs.clients[0];
+  const releases = programs.clients.map((each) => each.release);
+  return { container, releases, doubt: doubt && `${path} is taken for ${formatRelease(release)} (${doubt})` };
 }

@@ -10,8 +10,6 @@ import { RegistryClient, type RegistryOptions } from './registry/client.ts';
 import { parseReference } from './registry/reference.ts';
 import { UnreadableError } from './unreadable.ts';
 
-export { type ContainerCommand, type FoundClient, type FoundProgram, type Image, whyNoClient } from './image/image.ts';
-
 export interface InspectorOptions extends RegistryOptions {
   /** Keeps what was found in each digest between runs, in a few kilobytes. Without it, nothing is written. */
   readonly cacheDirectory?: string | undefined;

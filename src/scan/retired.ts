@@ -2,7 +2,7 @@
 import type { Release } from '../api/release.ts';
 import { apiVersionOf, type ResourceRef } from '../api/request.ts';
 import { kindAt, NEWEST_RELEASE, OLDEST_RELEASE, releasesOf } from '../schema/catalog.ts';
-import { isServedTo, retiredResource } from '../shims/retired/table.ts';
+import { isServedTo, RETIRED_KINDS, retiredResource, splitApiVersion } from '../shims/retired/table.ts';
 import type { Reach, RetiredUse, Subject } from './subject.ts';
 
 const NOT_SERVED = 'Move it to a newer API version, since the proxy does not serve this one';
@@ -36,7 +36,12 @@ export function retiresBy(target: Release, reach: Reach): boolean {
 }
 
 /** The resources that a program may write, and for which `target` serves none of the versions that it has types for. */
-export function strandedResources(release: Release, reaches: readonly Reach[], target: Release): RetiredUse[] {
+export function strandedResources(
+  release: Release | undefined,
+  reaches: readonly Reach[],
+  target: Release,
+): RetiredUse[] {
+  if (release === undefined) return [];
   const stranded = reaches.flatMap((reach) => {
     const refs = versionsKnownTo(release, reach).map((version) => ({ ...reach, version }));
     const use = refs[0] && refs.every((ref) => isRetired(target, ref)) ? retirementOf(refs[0]) : undefined;
@@ -47,6 +52,15 @@ export function strandedResources(release: Release, reaches: readonly Reach[], t
     return use === undefined || moved ? [] : [use];
   });
   return [...new Map(stranded.map((use) => [`${use.apiVersion}/${use.resource}`, use])).values()];
+}
+
+/** Whether a program knows this resource only in versions that the server has retired already. */
+export function isOutOfReach(release: Release, reach: Reach): boolean {
+  const wasKnown = RETIRED_KINDS.some(
+    ({ apiVersion, resource, first }) =>
+      resource === reach.resource && splitApiVersion(apiVersion).group === reach.group && first <= release,
+  );
+  return wasKnown && versionsKnownTo(release, reach).length === 0;
 }
 
 /** Whether it uses more than the retired versions of its own release, which the proxy serves it anyway. */

@@ -1,7 +1,6 @@
 /** cluster, images and audit logs → subjects → stakes → verdicts. Nothing here writes to a cluster. */
 import type { Release } from '../api/release.ts';
 import type { ClientDirectory } from '../client/client.ts';
-import { groupBy } from '../merge/group-by.ts';
 import type { ImageInspector } from '../program/inspector.ts';
 import { NEWEST_RELEASE } from '../schema/catalog.ts';
 import type { Upstream } from '../upstream/upstream.ts';
@@ -9,6 +8,7 @@ import { subjectOf } from './audit/subjects.ts';
 import { Usage } from './audit/usage.ts';
 import { ClusterApi, OWN_IDENTITY } from './cluster/api.ts';
 import { clusterSubjects } from './cluster/subjects.ts';
+import { joined } from './join.ts';
 import { Stakes } from './stakes.ts';
 import type { Gap, OnProgress, Subject } from './subject.ts';
 import { judge, type Row, VERDICTS } from './verdict.ts';
@@ -47,10 +47,10 @@ export async function scan({
   const api = cluster && new ClusterApi(cluster.upstream, onProgress);
   const running = api ? await clusterSubjects({ api, inspector: cluster.inspector, clients, target, onProgress }) : [];
   const seen = usage.callers.map((caller) =>
-    subjectOf(caller, clients, { target, server: usage.serverRelease ?? live }),
+    subjectOf(caller, clients, { target, server: usage.serverRelease ?? live, served: api?.resources }),
   );
   const stakes = new Stakes(target);
-  const evidence = joined(distinct(running), seen).map((subject) => ({ subject, ...stakes.of(subject) }));
+  const evidence = joined(distinct(running), seen, target).map((subject) => ({ subject, ...stakes.of(subject) }));
   if (api) await stakes.check(api);
 
   const rows = evidence.map((each) => judge(each, target, api !== undefined)).sort(worstFirst);
@@ -61,29 +61,8 @@ export async function scan({
 /** The pods of a workload can differ in ways that do not matter, such as an argument. */
 function distinct(subjects: readonly Subject[]): Subject[] {
   const keyOf = ({ name, user, workload, container, client, doubt, protection }: Subject): string =>
-    JSON.stringify([name, user, workload, container, client.release, doubt, protection]);
+    JSON.stringify([name, user, workload, container, client.name, client.release, doubt, protection]);
   return [...new Map(subjects.map((subject) => [keyOf(subject), subject])).values()];
-}
-
-/**
- * An operator's User-Agent names no release, but its image does. So what the log shows of such a caller goes to the
- * programs that run as its user under that name. What was seen replaces what was inferred, for the same resource.
- */
-function joined(running: readonly Subject[], seen: readonly Subject[]): Subject[] {
-  const keyOf = ({ user, client }: Subject): string[] => [`${user} ${client.name}`];
-  const programs = new Set(running.filter(({ program }) => program !== undefined).flatMap(keyOf));
-  const isRunning = (caller: Subject): boolean => caller.doubt !== undefined && programs.has(keyOf(caller)[0]!);
-  const callers = groupBy(seen.filter(isRunning), keyOf);
-  const withLog = (subject: Subject): Subject => {
-    const same = subject.program === undefined ? [] : (callers.get(keyOf(subject)[0]!) ?? []);
-    if (same.length === 0) return subject;
-    const used = same.flatMap(({ retired }) => retired);
-    const inferred = subject.retired.filter((each) => !used.some(({ resource }) => resource === each.resource));
-    const writes = same.flatMap((each) => each.writes);
-    const reach = [...subject.reach, ...same.flatMap((each) => each.reach)];
-    return { ...subject, userAgent: same[0]!.userAgent, reach, retired: [...used, ...inferred], writes };
-  };
-  return [...running.map(withLog), ...seen.filter((caller) => !isRunning(caller))];
 }
 
 function worstFirst(a: Row, b: Row): number {

@@ -77,7 +77,7 @@ export class Stakes {
   }
 
   #share(place: string, request: RequestInfo, knowledge: Knowledge, reach: Reach[]): Stake {
-    const key = JSON.stringify([place, reach.map((each) => [each.verb, each.subresource, each.namespace, each.names])]);
+    const key = JSON.stringify([place, reach]);
     const stakes = this.#shared.get(knowledge) ?? new Map<string, Stake>();
     this.#shared.set(knowledge, stakes);
     if (!stakes.has(key)) {

@@ -37,7 +37,16 @@ export interface SeenWrite {
 }
 
 /** What a sidecar in the pod does for the subject. `because` follows "It has the sidecar, but". */
-export type Protection = { readonly is: 'on' } | { readonly is: 'off' | 'unknown'; readonly because: string };
+export type Protection =
+  /** Without a configuration it has no `crds`, and serves only the retired versions of the subject's release. */
+  | { readonly is: 'on'; readonly hasConfig: boolean; readonly servesRetiredApis: boolean }
+  | { readonly is: 'off' | 'unknown'; readonly because: string };
+
+/** Why a subject cannot be called safe. `reason` is a sentence. */
+export interface Doubt {
+  readonly about: 'release' | 'rights' | 'user' | 'versions';
+  readonly reason: string;
+}
 
 export interface Subject {
   readonly source: 'workload' | 'webhook' | 'audit-log';
@@ -52,8 +61,7 @@ export interface Subject {
   /** Its path in the image. */
   readonly program?: string | undefined;
   readonly client: Client;
-  /** Why its release or its reach is not known, as a sentence. */
-  readonly doubt?: string | undefined;
+  readonly doubt?: Doubt | undefined;
   /** Why it needs no judging, as a sentence. */
   readonly exempt?: string | undefined;
   readonly protection?: Protection | undefined;
@@ -67,8 +75,6 @@ export interface Gap {
   readonly name: string;
   readonly cause: string;
 }
-
-export const UNKNOWN_RIGHTS = 'Its rights are not fully known, because RBAC or discovery could not be read.';
 
 export type OnProgress = (text: () => string) => void;
 

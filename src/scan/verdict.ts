@@ -1,9 +1,9 @@
 /** From what was found about a subject to its verdict, the reason and the remedy. */
 import { formatRelease, type Release } from '../api/release.ts';
-import { NEWEST_RELEASE } from '../schema/catalog.ts';
+import { kindAt, NEWEST_RELEASE } from '../schema/catalog.ts';
 import { needsRetiredApis } from './retired.ts';
 import type { Stake } from './stakes.ts';
-import { edits, type Subject, UNKNOWN_RIGHTS } from './subject.ts';
+import { type Doubt, edits, type Protection, type Subject } from './subject.ts';
 
 /** Worst first. docs/scan.md says what each means. */
 export const VERDICTS = [
@@ -39,7 +39,7 @@ export function isAtRisk(verdict: Verdict): boolean {
 /** `hasCluster` says whether live objects could be looked at. */
 export function judge(evidence: Evidence, target: Release, hasCluster: boolean): Row {
   const found = unprotected(evidence, target, hasCluster);
-  const { protection, retired } = evidence.subject;
+  const [protection, { retired }] = [protectionOf(evidence), evidence.subject];
   if (protection === undefined || found.verdict === 'safe') return { ...evidence, ...found };
   const because = protection.is === 'on' ? '' : ` It has the sidecar, but ${protection.because}.`;
   if (protection.is === 'off' || retired.some(({ refusal }) => refusal !== undefined)) {
@@ -48,6 +48,17 @@ export function judge(evidence: Evidence, target: Release, hasCluster: boolean):
   return protection.is === 'on'
     ? { ...evidence, verdict: 'protected', reason: 'It goes through the sidecar.', remedy: undefined }
     : { ...evidence, verdict: 'unknown', reason: found.reason + because, remedy: 'check the sidecar with report' };
+}
+
+/** A sidecar that knows the release can still lack what this subject needs besides. */
+function protectionOf({ subject, stakes }: Evidence): Protection | undefined {
+  const { protection } = subject;
+  if (protection?.is !== 'on' || protection.hasConfig) return protection;
+  if (needsRetiredApis(subject) && !protection.servesRetiredApis) {
+    return { is: 'off', because: 'that serves only the retired versions of its own release' };
+  }
+  const lacksCrds = subject.client.customTypes.size > 0 && stakes.some(({ request }) => kindAt(request) === undefined);
+  return lacksCrds ? { is: 'off', because: 'that has not been given its crds' } : protection;
 }
 
 function unprotected({ subject, stakes, untyped }: Evidence, target: Release, hasCluster: boolean): Judgement {
@@ -84,7 +95,7 @@ function unprotected({ subject, stakes, untyped }: Evidence, target: Release, ha
     return needsProxy('may-lose-fields', 'It updates kinds that have gained fields since its release.');
   }
 
-  if (doubt !== undefined) return unknown(doubt, remedyForDoubt(subject));
+  if (doubt !== undefined) return unknown(doubt.reason, remedyForDoubt(subject, doubt));
   const unchecked = stakes.filter((stake) => stake.unchecked !== undefined);
   if (unchecked.length > 0) return needsProxy('unknown', 'Some objects that it could harm were not checked.');
   const release = client.release ?? target;
@@ -102,12 +113,17 @@ function remedyFor(subject: Subject): string {
   const { source, client } = subject;
   const release = client.release === undefined ? '1.N' : formatRelease(client.release);
   const more = needsRetiredApis(subject);
-  if (source === 'workload') return `inject --client-version ${release}${more ? ' --set serve-retired-apis' : ''}`;
+  const flags = `${more ? ' --set serve-retired-apis' : ''}${client.customTypes.size > 0 ? ' --config FILE' : ''}`;
+  if (source === 'workload') return `inject --client-version ${release}${flags}`;
   if (source === 'webhook') return `webhook --assume-client-version ${release}`;
   return `send it through a proxy${more || client.release === undefined ? ', with its rule' : ''}`;
 }
 
-function remedyForDoubt({ source, doubt }: Subject): string {
-  if (doubt === UNKNOWN_RIGHTS) return 'scan again, with the rights in deploy/scan';
-  return source === 'webhook' ? 'inspect its program' : 'find its release, and give it in --config';
+function remedyForDoubt(subject: Subject, { about }: Doubt): string {
+  return {
+    release: subject.source === 'webhook' ? 'inspect its program' : 'find its release, and give it in --config',
+    rights: 'scan again, with the rights in deploy/scan',
+    user: 'look for it in an audit log',
+    versions: remedyFor(subject),
+  }[about];
 }

@@ -6,6 +6,7 @@ import { builtInKnowledge } from '../../src/merge/knowledge.ts';
 import { project } from '../../src/merge/project.ts';
 import { fieldsGained, fieldsHeld } from '../../src/scan/fields.ts';
 import type { Report } from '../../src/scan/report.ts';
+import { userAgentOf } from '../support/agents.ts';
 import {
   type Cluster,
   kubeconfigFor,
@@ -18,7 +19,7 @@ import { goBinary, goProgram } from '../support/go-binary.ts';
 import { runProgram, startProxy } from '../support/proxy.ts';
 import { dockerConfig, startRegistry, withRegistry } from '../support/registry.ts';
 import { save } from '../support/saved-files.ts';
-import { lazily } from '../support/wait.ts';
+import { eventually, lazily } from '../support/wait.ts';
 
 const test = withRegistry(await testNeeding('kube-apiserver 1.21'));
 
@@ -27,6 +28,10 @@ const MANAGER = 'manager/v0.0.0 (linux/amd64) kubernetes/$Format';
 const PROBE = 'spec.template.spec.containers[].startupProbe';
 const ROLE = parse(readFileSync('deploy/scan/cluster-role.yaml', 'utf8'));
 const UPDATES = { apiGroups: ['apps'], resources: ['deployments'], verbs: ['get', 'update'] };
+const PROXIED = {
+  env: [{ name: 'KUBERNETES_SERVICE_HOST', value: '127.0.0.1' }],
+  volumeMounts: [{ name: 'kube-skew-proxy-agent', mountPath: '/var/run/secrets/kubernetes.io/serviceaccount' }],
+};
 const deployments = (namespace: string) => `/apis/apps/v1/namespaces/${namespace}/deployments`;
 
 const images = lazily(async () => {
@@ -45,7 +50,11 @@ const images = lazily(async () => {
 
 function deployment(name: string, containers: object[], account = name) {
   const labels = { app: name };
-  const spec = { serviceAccountName: account, containers: containers.map((each, i) => ({ name: `c${i}`, ...each })) };
+  const spec = {
+    serviceAccountName: account,
+    containers: containers.map((each, i) => ({ name: `c${i}`, ...each })),
+    volumes: containers.some((each) => 'volumeMounts' in each) ? [{ name: 'kube-skew-proxy-agent' }] : undefined,
+  };
   const template = { metadata: { labels }, spec };
   return {
     apiVersion: 'apps/v1',
@@ -94,11 +103,11 @@ const fleet = lazily(async () => {
     );
     return admin.create(deployments('default'), deployment(name, containers));
   };
-  const proxied = { ...old, env: [{ name: 'KUBERNETES_SERVICE_HOST', value: '127.0.0.1' }] };
+  const proxied = { ...old, ...PROXIED };
   const sidecar = (...args: string[]) => ({
     name: 'kube-skew-proxy',
     image: `${registry.host}/kube-skew-proxy:1`,
-    args,
+    args: ['--write-service-account=/agent', ...args],
   });
   const [moved] = await Promise.all([
     operator('moved-tag', [current]),
@@ -176,7 +185,7 @@ const fleet = lazily(async () => {
   const scanner = await cluster.user(ROLE.rules);
   const args = ['--kubeconfig', kubeconfigFor(cluster, scanner)];
   const cache = temporaryDirectory();
-  return { cluster, registry, scanner, args, cache, first: await reportOf(args, cache) };
+  return { cluster, registry, scanner, args, cache, operator, sidecar, first: await reportOf(args, cache) };
 });
 
 function widgets(fields: object) {
@@ -358,6 +367,142 @@ test.serial('a field that the server puts back after an old PUT is not at stake'
     const after = succeeded(await cluster.admin.put(`${path}/sample`, project(stored, knowledge)));
     t.deepEqual({ ...after, metadata: {} }, { ...stored, metadata: {} });
   }
+});
+
+/** Workloads that look safe or protected at first sight. They join the fleet after the tests above. */
+const lookalikes = lazily(async () => {
+  const { cluster, registry, cache, operator, sidecar } = await fleet();
+  const { admin } = cluster;
+  const pushed = await images();
+  const [old, current, python] = [pushed.old, pushed.current, pushed.python].map(({ reference: image }) => ({ image }));
+  const scripted = async (name: string, programs: Record<string, Buffer>) => ({
+    image: (await registry.push(name, { layers: [{ start: '#!/bin/sh', ...programs }], entrypoint: ['/start'] }))
+      .reference,
+  });
+  const kubectl = await scripted('kubectl:1', { 'bin/kubectl': goProgram(34) });
+  const newerTool = await scripted('newer-tool:1', { 'bin/kubectl': goProgram(34), manager: goProgram(15) });
+  const olderTool = await scripted('older-tool:1', { 'bin/kubectl': goProgram(13), manager: goProgram(15) });
+  const told = sidecar('--assume-client-version=1.15');
+  const cronJobs = { apiGroups: ['batch'], resources: ['cronjobs'] };
+  await Promise.all([
+    operator('meshed', [python, current]),
+    operator('with-kubectl', [kubectl]),
+    operator('chained', [{ ...newerTool, command: ['sh', '-c', 'kubectl version && /manager'] }]),
+    operator('older-tool', [olderTool]),
+    operator('own-kubeconfig', [{ ...old, args: ['--kubeconfig=/etc/k'] }], { verbs: ['get'] }),
+    operator('current-kubeconfig', [{ ...current, args: ['--kubeconfig=/etc/k'] }], { verbs: ['get'] }),
+    operator('stranded', [old], cronJobs),
+    operator('aggregated', [old], { apiGroups: ['down.example.com'], resources: ['things'] }),
+    operator('node-local', [{ ...old, env: PROXIED.env }, told]),
+    operator('goes-round', [{ ...old, ...PROXIED, env: [...PROXIED.env, { name: 'KUBECONFIG', value: '/k' }] }, told]),
+    operator('may-observe', [
+      { ...old, ...PROXIED },
+      { ...told, envFrom: [{ configMapRef: { name: 'settings' } }] },
+    ]),
+    operator('no-crds', [{ ...old, ...PROXIED }, told], { apiGroups: ['example.com'], resources: ['widgets'] }),
+    operator('more-apis', [{ ...old, ...PROXIED }, told]),
+    operator('logged', [python]),
+    operator('logged-kubectl', [{ ...olderTool, command: ['kubectl'] }]),
+    operator('borrowed', [python]),
+    admin.create('/apis/apiregistration.k8s.io/v1/apiservices', {
+      metadata: { name: 'v1.down.example.com' },
+      spec: {
+        group: 'down.example.com',
+        version: 'v1',
+        service: { namespace: 'default', name: 'absent' },
+        groupPriorityMinimum: 100,
+        versionPriority: 1,
+      },
+    }),
+  ]);
+
+  // One owner has a pod that runs, and a CronJob that is between runs.
+  const ownerReferences = [{ apiVersion: 'example.com/v1', kind: 'Widget', name: 'owner', uid: '1', controller: true }];
+  const { spec } = deployment('', [old!], 'old').spec.template;
+  const jobTemplate = { spec: { template: { spec: { ...spec, restartPolicy: 'Never' } } } };
+  await admin.create('/apis/batch/v1/namespaces/default/cronjobs', {
+    metadata: { name: 'idle', ownerReferences },
+    spec: { schedule: '@daily', jobTemplate },
+  });
+  await admin.create('/api/v1/namespaces/default/pods', {
+    metadata: { name: 'running', ownerReferences },
+    spec: deployment('', [current!], 'moved-tag').spec.template.spec,
+  });
+  const withStatus: any = widgets({ size: {}, colour: {} });
+  withStatus.spec.versions[0].schema.openAPIV3Schema.properties.status = { type: 'string' };
+  await admin.change('/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.example.com', withStatus);
+  const setStatus = () => admin.change('/apis/example.com/v1/namespaces/shop/widgets/w', { status: 'hunter2' });
+  await eventually('a widget has a status', async () => (await setStatus()).status);
+  const isUnavailable = async () => (await admin.get('/apis/down.example.com/v1')).status === 503;
+  await eventually('the aggregated API is registered', isUnavailable);
+
+  const account = (name: string) => `system:serviceaccount:default:${name}`;
+  const event = (name: string, userAgent: string, apiGroup = 'apps', apiVersion = 'v1', resource = 'deployments') =>
+    JSON.stringify({
+      verb: 'update',
+      user: { username: account(name) },
+      userAgent,
+      objectRef: { apiGroup, apiVersion, resource },
+    });
+  const log = [
+    event('logged', 'OpenAPI-Generator/11.0.0/python'),
+    event('missing', MANAGER),
+    event('outsider', MANAGER, 'example.com', 'v1', 'widgets'),
+    event('logged-kubectl', userAgentOf('1.13', 'kubectl')),
+    event('borrowed', userAgentOf('1.34', 'kubectl')),
+    event('more-apis', MANAGER, 'autoscaling', 'v2beta2', 'horizontalpodautoscalers'),
+    event('more-apis', MANAGER, 'discovery.k8s.io', 'v1beta1', 'endpointslices'),
+  ];
+  const clients = ['no-crds', 'outsider'].map((name) => ({ user: account(name), crds: ['crd.json'] }));
+  const config = save({ 'a.yaml': JSON.stringify({ clients }), 'crd.json': JSON.stringify(widgets({ size: {} })) });
+  const args = ['--kubeconfig', cluster.file('admin.kubeconfig'), '--config', config];
+  return reportOf([...args, '--audit-log', save({ 'audit.log': log.join('\n') })], cache);
+});
+
+test.serial('nothing is safe or protected that may write in a way that was not read', async (t) => {
+  const { row } = await lookalikes();
+  const verdicts = {
+    meshed: 'unknown',
+    'with-kubectl': 'unknown',
+    chained: 'loses-fields',
+    'older-tool': 'loses-fields',
+    'own-kubeconfig': 'unknown',
+    'current-kubeconfig': 'safe',
+    stranded: 'unknown',
+    aggregated: 'unknown',
+    'node-local': 'loses-fields',
+    'goes-round': 'loses-fields',
+    'may-observe': 'unknown',
+    'no-crds': 'loses-fields',
+    'more-apis': 'breaks',
+    owner: 'loses-fields',
+    injected: 'protected',
+    guarded: 'safe',
+  };
+  t.deepEqual(Object.fromEntries(Object.keys(verdicts).map((name) => [name, row(name).verdict])), verdicts);
+});
+
+test.serial('a logged update of a custom resource with no status subresource puts its status at stake', async (t) => {
+  const { fields } = (await lookalikes()).report.clients.find(({ name }) => name.endsWith(':outsider'))!;
+  t.deepEqual(
+    fields.map(({ path }) => path),
+    ['spec.colour', 'status'],
+  );
+});
+
+test.serial('a workload that is in the audit log too is listed once', async (t) => {
+  const { clients } = (await lookalikes()).report;
+  const rowsOf = (name: string) =>
+    clients
+      .filter(({ user }) => user?.endsWith(`:${name}`))
+      .map((each) => `${each.source} ${each.release} ${each.verdict}`);
+  t.deepEqual(['logged', 'missing', 'logged-kubectl', 'borrowed'].map(rowsOf), [
+    ['workload 1.15 loses-fields'],
+    ['workload null unknown'],
+    ['workload 1.13 may-lose-fields'],
+    // Somebody's kubectl has used its token, which says nothing of its own program.
+    ['workload null unknown', 'audit-log 1.34 safe'],
+  ]);
 });
 
 test.serial("a 1.21 server's audit log shows a version that 1.25 has retired", async (t) => {

@@ -66,6 +66,9 @@ test('where it cannot tell, it stops and names the flag', async (t) => {
     const options = { containers: names, release: undefined, inspect: (image: string) => inspector.inspect(image) };
     await t.throwsAsync(injected(deployment({}, { containers }), options), { message });
   }
+  const beside = deployment({}, { containers: [manager], initContainers: [{ ...resizer, restartPolicy: 'Always' }] });
+  const options = { containers: [], release: undefined, inspect: (image: string) => inspector.inspect(image) };
+  await t.throwsAsync(injected(beside, options), { message: /manager and resizer have Kubernetes' libraries/ });
 });
 
 ava('a refusal prints no manifest, and bad flags are all named', async (t) => {

@@ -71,6 +71,7 @@ test('a pod in which the sidecar could not work is refused', async (t) => {
     [stringify(deployment({}, { automountServiceAccountToken: 'no' })), /:\d\d: .* because the pod sets automount/],
     [[deployment({}, { serviceAccountName: 'a' }), account], /because the ServiceAccount a sets automount/],
     [deployment({ args: ['--kubeconfig', '/etc/k'] }), /manager sets --kubeconfig, so it would not use the sidecar/],
+    [deployment({ args: ['--kubeconfig-file=/etc/k'] }), /manager sets --kubeconfig-file/],
     [deployment({ env: [{ name: 'KUBECONFIG', value: '/etc/k' }] }), /manager sets KUBECONFIG/],
     [deployment({ volumeMounts: [{ name: 't', mountPath: `${SERVICE_ACCOUNT}/token` }] }), /would hide/],
     [deployment(ownToken, { volumes: [{ name: 't', projected: { defaultMode: 0o600 } }] }), /only its owner/],

@@ -95,7 +95,7 @@ test("the clients of a container follow its command, the image's PATH, links and
   t.deepEqual(summary(image.clients({ command: ['sh', '-c'], args: ['sleep 1; exec webhook -v'] })), [
     '/opt/webhook 27',
   ]);
-  for (const command of ['/start.sh', '/loop']) {
+  for (const command of ['/start.sh', '/loop', 'webhook && manager && /opt/manager']) {
     t.deepEqual(summary(image.clients({ command: [command] })), ['/opt/manager 20', '/opt/webhook 27']);
   }
   t.notRegex(JSON.stringify(image), /hidden/);

@@ -33,5 +33,6 @@ test('a list goes on after a 429, and after its snapshot has expired', async (t)
 test('a list that fails part way is not taken for whole', async (t) => {
   t.regex((await list([page('a', 'next'), [500, {}]])).cause!, /answered 500/);
   t.regex((await list([[200, '{"items":[{"name":"a"},{']])).cause!, /ended before its last item/);
+  t.regex((await list([page('a', 'same'), page('a', 'same'), page('b')])).cause!, /does not advance/);
   t.regex((await list(Array.from({ length: 5 }, () => [429, {}]))).cause!, /answered 429/);
 });

@@ -10,6 +10,8 @@ import { runProgram } from '../support/proxy.ts';
 import { save, WAYS_TO_SAVE } from '../support/saved-files.ts';
 
 const MANAGER = 'manager/v0.0.0 (linux/amd64) kubernetes/$Format';
+const COLLECTOR = 'system:serviceaccount:kube-system:generic-garbage-collector';
+const SECOND_SCHEDULER = 'system:serviceaccount:kube-system:my-scheduler';
 const component = (name: string, release: string) => `${name}/v${release}.2 (linux/amd64) kubernetes/092fbfb`;
 
 function event(username: string, userAgent: string, verb: string, path: string, more: object = {}) {
@@ -98,7 +100,12 @@ test('each caller is judged by what it did', async (t) => {
       event('system:node:a', component('kubelet', '1.15'), 'update', '/v1/pods/status'),
       event('system:node:b', component('kubelet', '1.15'), 'update', '/v1/pods/status'),
       event('system:apiserver', component('kube-apiserver', '1.21'), 'list', 'batch/v1beta1/cronjobs'),
-      event('collector', component('kube-controller-manager', '1.21'), 'watch', 'batch/v1beta1/cronjobs'),
+      event(COLLECTOR, component('kube-controller-manager', '1.21'), 'watch', 'batch/v1beta1/cronjobs'),
+      event(SECOND_SCHEDULER, component('kube-scheduler', '1.21'), 'update', '/v1/pods'),
+      event('denied-first', MANAGER, 'list', 'a.k8s.io/v1alpha1/bs', { responseStatus: { code: 403 } }),
+      event('denied-first', MANAGER, 'list', 'a.k8s.io/v1alpha1/bs', {
+        annotations: { 'k8s.io/removed-release': '1.24' },
+      }),
     ]),
     {
       gone: 'breaks',
@@ -115,7 +122,9 @@ test('each caller is judged by what it did', async (t) => {
       current: 'safe',
       'system:node:*': 'may-lose-fields',
       'system:apiserver': 'safe',
-      collector: 'safe',
+      [COLLECTOR]: 'safe',
+      [SECOND_SCHEDULER]: 'may-lose-fields',
+      'denied-first': 'breaks',
     },
   );
 });

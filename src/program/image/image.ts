@@ -63,43 +63,48 @@ export class Image {
   }
 
   /**
-   * The programs that a container of this image may call the API server with, oldest release first. That is the entry
-   * point alone if it has Kubernetes' libraries. Otherwise, as when a script starts the agent, it is all that have them.
+   * The programs that a container of this image may call the API server with, oldest release first. Those are the
+   * ones that its command names. If it names none, as when a script starts the agent, they are all that it has.
    */
   clients(container: ContainerCommand = {}): FoundClient[] {
     const clients = this.programs(container).filter((each): each is FoundClient => each.release !== undefined);
-    return clients[0]?.entryPoint ? [clients[0]] : clients.toSorted((a, b) => a.release - b.release);
+    return clients.filter((each) => each.entryPoint === clients[0]!.entryPoint).sort((a, b) => a.release - b.release);
   }
 
-  /** The entry point first, if the command names a Go program. Then those with a release, then the rest. */
+  /** The entry points first, if the command names any Go program. Then those with a release, then the rest. */
   programs(container: ContainerCommand = {}): FoundProgram[] {
-    const entry = this.#entryPoint(container);
-    const entryPath = entry && this.#files.realPath(entry.path);
+    const entries = this.#entryPoints(container);
+    const entryPaths = new Set(entries.map(({ path }) => this.#files.realPath(path)));
     const others = [...this.#files.programs()]
-      .filter(([path]) => path !== entryPath)
+      .filter(([path]) => !entryPaths.has(path))
       .map(([path, program]) => ({ ...program, path, entryPoint: false }))
       .toSorted(
         (a, b) => Number(a.release === undefined) - Number(b.release === undefined) || (a.path < b.path ? -1 : 1),
       );
-    return entry === undefined ? others : [entry, ...others];
+    return [...entries, ...others];
   }
 
   /** Every word of the command is tried, because of wrappers such as `tini -- /manager` and `sh -c 'exec manager'`. */
-  #entryPoint({ command, args, workingDir }: ContainerCommand): FoundProgram | undefined {
+  #entryPoints({ command, args, workingDir }: ContainerCommand): FoundProgram[] {
     const { Entrypoint, Cmd, Env, WorkingDir } = this.#config?.config ?? {};
     const argv = command?.length
       ? [...command, ...(args ?? [])]
       : [...(Entrypoint ?? []), ...((args?.length ? args : Cmd) ?? [])];
     const searched = (Env?.at(-1)?.slice('PATH='.length) ?? DEFAULT_PATH).split(':');
-    const named = argv
-      .flatMap((argument) => [argument, ...argument.split(/[\s;&|()"']+/)])
-      .flatMap((word) => (word.includes('/') ? [word] : searched.map((directory) => posix.join(directory, word))))
-      .map((path) => posix.resolve('/', workingDir || WorkingDir || '', path))
-      .flatMap((path) => {
-        const program = this.#files.programAt(path);
-        return program === undefined ? [] : [{ ...program, path, entryPoint: true }];
-      });
-    return named.find(({ release }) => release !== undefined) ?? named[0];
+    const named = [...new Set(argv.flatMap((argument) => [argument, ...argument.split(/[\s;&|()"']+/)]))].flatMap(
+      (word) => {
+        const paths = word.includes('/') ? [word] : searched.map((directory) => posix.join(directory, word));
+        return paths
+          .map((path) => posix.resolve('/', workingDir || WorkingDir || '', path))
+          .flatMap((path) => {
+            const program = this.#files.programAt(path);
+            return program === undefined ? [] : [{ ...program, path, entryPoint: true }];
+          })
+          .slice(0, 1);
+      },
+    );
+    const clients = named.filter(({ release }) => release !== undefined);
+    return clients.length > 0 ? [...new Map(clients.map((each) => [each.path, each])).values()] : named.slice(0, 1);
   }
 }
 

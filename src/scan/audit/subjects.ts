@@ -5,19 +5,26 @@ import { retirementOf } from '../retired.ts';
 import { qualifiedName, type Reach, type RetiredUse, type SeenWrite, type Subject } from '../subject.ts';
 import { API_SERVER, type Caller, type Use } from './usage.ts';
 
-const CONTROL_PLANE = new Set(['kube-apiserver', 'kube-controller-manager', 'kube-scheduler']);
 const WRITES = new Set(['create', 'update', 'patch', 'delete', 'deletecollection']);
 
-/** What a caller in an audit log did, as it bears on `target`. `server` is the release that it talked to, if known. */
+interface Setting {
+  readonly target: Release;
+  /** The release that the callers talked to, if known. */
+  readonly server: Release | undefined;
+  /** What the cluster serves, by `qualifiedName`, if there is a cluster. */
+  readonly served: ReadonlyMap<string, unknown> | undefined;
+}
+
+/** What a caller in an audit log did, as it bears on the target. */
 export function subjectOf(
   { user, userAgent, uses }: Caller,
   clients: ClientDirectory,
-  { target, server }: { readonly target: Release; readonly server: Release | undefined },
+  { target, server, served }: Setting,
 ): Subject {
   const client = clients.identify(userAgent, user);
   // The garbage collector watches every version that discovery lists, and so looks like a user of all the retired ones.
   const isControlPlane =
-    user === API_SERVER || (CONTROL_PLANE.has(client.name) && (client.release ?? 0) >= (server ?? Infinity));
+    user === API_SERVER || (isComponent(client.name, user) && (client.release ?? 0) >= (server ?? Infinity));
   const writes = [...uses.values()].filter(({ verb, allowed }) => allowed && WRITES.has(verb));
   return {
     source: 'audit-log',
@@ -25,17 +32,28 @@ export function subjectOf(
     user,
     userAgent,
     client,
-    doubt: client.release === undefined && !client.passThrough ? 'Its User-Agent names no release.' : undefined,
+    doubt:
+      client.release === undefined && !client.passThrough
+        ? { about: 'release', reason: 'Its User-Agent names no release.' }
+        : undefined,
     exempt: isControlPlane ? 'It is a part of the control plane, and is upgraded with it.' : undefined,
-    reach: writes.flatMap(reachOf),
+    reach: writes.flatMap((use) => reachOf(use, served)),
     retired: isControlPlane ? [] : retiredUses([...uses.values()], target),
     writes: seenWrites(writes),
   };
 }
 
-function reachOf({ group, version, resource, subresource, verb, namespaces }: Use): Reach[] {
+/** A second scheduler is a workload like any other. Only the controller manager takes on service accounts. */
+function isComponent(program: string, user: string): boolean {
+  if (!['kube-apiserver', 'kube-controller-manager', 'kube-scheduler'].includes(program)) return false;
+  const namespace = /^system:serviceaccount:([^:]*):/.exec(user)?.[1];
+  return namespace === undefined || (namespace === 'kube-system' && program === 'kube-controller-manager');
+}
+
+function reachOf({ group, version, resource, subresource, verb, namespaces }: Use, served: Setting['served']): Reach[] {
   if (verb !== 'update' && verb !== 'patch') return [];
-  const reach = { group, resource, subresource, versions: [version], verb } as const;
+  const includesStatus = served?.has(qualifiedName({ group, resource, subresource: 'status' })) === false;
+  const reach = { group, resource, subresource, versions: [version], verb, includesStatus } as const;
   return [...(namespaces ?? [undefined])].map((namespace) => ({ ...reach, namespace }));
 }
 

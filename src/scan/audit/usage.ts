@@ -11,8 +11,8 @@ import { readEvents } from './events.ts';
 /** One verb on one resource in one API version. */
 export interface Use extends ResourceRef {
   readonly verb: string;
-  /** From the server's own `k8s.io/removed-release` annotation. */
-  readonly removedIn: Release | undefined;
+  /** From the server's own `k8s.io/removed-release` annotation, which a request that it refuses lacks. */
+  removedIn?: Release | undefined;
   /** A watch is logged when it starts and when it ends, and the log may hold either. */
   started: number;
   completed: number;
@@ -84,14 +84,14 @@ export class Usage {
     const ref = refOf(event, uri);
     if (ref === undefined || code === 401) return;
     const caller = this.#callerOf(event);
-    const removedIn = parseRelease(stringAt(event, 'annotations', 'k8s.io/removed-release') ?? '');
     // No stable version has ever been retired.
     if (caller !== undefined && READS.has(verb) && /^v\d+$/.test(ref.version)) return;
-    const use = caller && this.#useOf(caller, ref, verb, removedIn);
+    const use = caller && this.#useOf(caller, ref, verb);
     if (use === undefined) {
       this.#unlisted++;
       return;
     }
+    use.removedIn ??= parseRelease(stringAt(event, 'annotations', 'k8s.io/removed-release') ?? '');
     use[stage === 'ResponseStarted' ? 'started' : 'completed']++;
     if (code === 403 || /[?&]dryRun=/.test(uri)) return;
     use.allowed = true;
@@ -113,7 +113,7 @@ export class Usage {
     return caller;
   }
 
-  #useOf({ uses }: Caller, ref: ResourceRef, verb: string, removedIn: Release | undefined): Use | undefined {
+  #useOf({ uses }: Caller, ref: ResourceRef, verb: string): Use | undefined {
     const key = `${verb} ${apiVersionOf(ref)}/${ref.resource}/${ref.subresource ?? ''}`.slice(0, 2 * LONGEST_TEXT);
     const known = uses.get(key);
     if (known !== undefined || this.#uses === MAX_USES) return known;
@@ -123,7 +123,6 @@ export class Usage {
       resource: cut(ref.resource),
       subresource: ref.subresource && cut(ref.subresource),
       verb: cut(verb),
-      removedIn,
       started: 0,
       completed: 0,
       allowed: false,

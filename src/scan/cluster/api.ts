@@ -34,8 +34,8 @@ export class ClusterApi {
   readonly gaps: Gap[] = [];
   /** By `qualifiedName`. */
   readonly resources = new Map<string, ServedResource>();
-  /** Some built-in resources may be missing from `resources`. An aggregated API that is down does not count. */
-  lacksBuiltInResources = false;
+  /** The groups whose resources may be missing from `resources`. It has `*` too if one of them is built in. */
+  readonly undiscovered = new Set<string>();
   objectsRead = 0;
   readonly #upstream: Pick<Upstream, 'send'>;
   readonly #onProgress: OnProgress;
@@ -58,8 +58,9 @@ export class ClusterApi {
           const path = pathOf({ group, version, resource: '' }).slice(0, -1);
           for (const resource of listAt(await this.#read(path), 'resources')) this.#add(group, version, resource);
         } catch (error) {
+          this.undiscovered.add(group);
           // Status is a kind of every built-in version.
-          this.lacksBuiltInResources ||= releasesOf(name, 'Status') !== undefined;
+          if (releasesOf(name, 'Status') !== undefined) this.undiscovered.add('*');
           this.gaps.push({ name: `API ${name}`, cause: `cannot be discovered: ${messageOf(error)}` });
         }
       }
@@ -88,7 +89,9 @@ export class ClusterApi {
       let token = '';
       do {
         const query = new URLSearchParams({ limit: String(PAGE), ...(token && { continue: token }) });
-        token = await this.#page(`${pathOf({ group, version, resource })}?${query.toString()}`, onItem);
+        const next = await this.#page(`${pathOf({ group, version, resource })}?${query.toString()}`, onItem);
+        if (next !== '' && next === token) throw new Error("the API server's continue token does not advance");
+        token = next;
       } while (token !== '');
       return undefined;
     } catch (error) {

@@ -2,10 +2,12 @@
 import { posix } from 'node:path';
 
 import type { Release } from '../../api/release.ts';
-import { BYSTANDERS } from '../../inject/agents.ts';
-import { type ImageInspector, type Inspection, whyNoClient } from '../../program/inspector.ts';
+import { matchBuiltIn } from '../../client/built-in.ts';
+import { programsOf } from '../../inject/containers.ts';
+import { toolOf } from '../../program/advice.ts';
+import type { ImageInspector, Inspection } from '../../program/inspector.ts';
 import type { OnProgress } from '../subject.ts';
-import type { Container, PodShape } from './workloads.ts';
+import type { Container } from './workloads.ts';
 
 const PULLS_AT_ONCE = 3;
 
@@ -15,11 +17,11 @@ export type Agent = { readonly container: Container } & (
 );
 
 export async function readImages(
-  shapes: readonly PodShape[],
+  containers: readonly Container[],
   inspector: Pick<ImageInspector, 'inspect'>,
   onProgress: OnProgress,
 ): Promise<Map<string, Inspection>> {
-  const references = new Set(shapes.flatMap(candidatesIn).map(({ image }) => image));
+  const references = new Set(containers.map(({ image }) => image));
   const images = new Map<string, Inspection>();
   const queue = references.values();
   const work = async (): Promise<void> => {
@@ -34,26 +36,30 @@ export async function readImages(
 }
 
 /**
- * Every container that has Kubernetes' libraries, or whose image could not be read. One that plainly lacks them, such as
- * a log shipper, is left out if it runs beside a Go client. Otherwise it may be the agent, in Python or Java.
+ * Each program that has Kubernetes' libraries, and each container that may run a client which cannot be read, as one in
+ * Python. Beside a Go client, a container is left out if it starts a Go program without them, or if it only runs once.
  */
-export function agentsIn(shape: PodShape, images: ReadonlyMap<string, Inspection>): Agent[] {
-  const readings = candidatesIn(shape).flatMap((container) => read(container, images.get(container.image)!));
+export function agentsAmong(containers: readonly Container[], images: ReadonlyMap<string, Inspection>): Agent[] {
+  const readings = containers.flatMap((container) => read(container, images.get(container.image)!));
   const hasMainAgent = readings.some(({ container, release }) => release !== undefined && !container.runsOnce);
-  return readings.filter(({ lacksLibraries }) => !(lacksLibraries && hasMainAgent));
+  return readings.filter(({ isHelper }) => !(isHelper && hasMainAgent));
 }
 
-function candidatesIn({ containers }: PodShape): Container[] {
-  return containers.filter(({ image }) => !BYSTANDERS.includes(posix.basename(image.split('@')[0]!).split(':')[0]!));
+/** kubectl and Helm, whose PUTs carry the user's own document. */
+export function isTool(path: string): boolean {
+  return matchBuiltIn(`${posix.basename(path)}/`)?.untypedPut === true || toolOf(path, {}) === 'helm';
 }
 
-function read(container: Container, inspection: Inspection): (Agent & { lacksLibraries?: boolean })[] {
-  const { image } = inspection;
-  if (image === undefined) return [{ container, doubt: `Its image: ${inspection.failure}.` }];
-  const all = image.clients(container);
-  const oldest = all.find(({ path }) => !BYSTANDERS.includes(posix.basename(path)));
-  if (oldest !== undefined) return [{ container, release: oldest.release, program: oldest.path }];
-  if (all.length > 0) return [];
-  const unclear = image.programs(container).some(({ kind, modules }) => kind === 'packed' || modules.length > 0);
-  return [{ container, doubt: `Its image: ${whyNoClient(image, container)}.`, lacksLibraries: !unclear }];
+function read(container: Container, inspection: Inspection): (Agent & { isHelper?: boolean })[] {
+  if (inspection.image === undefined) return [{ container, doubt: `Its image: ${inspection.failure}.` }];
+  const programs = programsOf(inspection.image, container);
+  if (programs.clients === undefined) {
+    const { runs, cause } = programs;
+    const isHelper = runs === 'plain-go' || (runs === 'not-go' && container.runsOnce);
+    return runs === 'bystander' ? [] : [{ container, doubt: `Its image: ${cause}.`, isHelper }];
+  }
+  const agents = programs.clients.map(({ release, path }) => ({ container, release, program: path }));
+  if (programs.clients.some(({ path, entryPoint }) => entryPoint || !isTool(path))) return agents;
+  const doubt = `Its image has ${agents[0]!.program}, but what it starts is no Go client.`;
+  return [...agents, { container, doubt, isHelper: container.runsOnce }];
 }

@@ -26,8 +26,7 @@ export function userOf(namespace: string, account: string): string {
 }
 
 export class Rights {
-  /** If not, an account may have more rights than it is seen to have. */
-  complete = false;
+  #isComplete = false;
   readonly #api: ClusterApi;
   readonly #writable: readonly ServedResource[];
   readonly #roles = new Map<string, Rule[]>();
@@ -47,15 +46,20 @@ export class Rights {
       await api.listAll(`clusterrolebindings.${RBAC}`, (binding) => rights.#addBinding(binding)),
       await api.listAll(`rolebindings.${RBAC}`, (binding) => rights.#addBinding(binding)),
     ];
-    rights.complete = !read.includes(false) && !api.lacksBuiltInResources;
+    rights.#isComplete = !read.includes(false);
     return rights;
   }
 
-  reachOf(namespace: string, account: string): Reach[] {
+  /** If `isPartial`, the account may have more rights than these. */
+  of(namespace: string, account: string): { reach: Reach[]; isPartial: boolean } {
     const groups = ['system:serviceaccounts', `system:serviceaccounts:${namespace}`, 'system:authenticated'];
-    return [`User ${userOf(namespace, account)}`, ...groups.map((group) => `Group ${group}`)]
-      .flatMap((subject) => this.#bindings.get(subject) ?? [])
-      .flatMap((binding) => (binding.reach ??= this.#expand(binding)));
+    const subjects = [`User ${userOf(namespace, account)}`, ...groups.map((group) => `Group ${group}`)];
+    const bindings = subjects.flatMap((subject) => this.#bindings.get(subject) ?? []);
+    const named = bindings.flatMap(({ role }) => this.#roles.get(role) ?? []).flatMap((rule) => rule.groups);
+    return {
+      reach: bindings.flatMap((binding) => (binding.reach ??= this.#expand(binding))),
+      isPartial: !this.#isComplete || named.some((group) => this.#api.undiscovered.has(group)),
+    };
   }
 
   /** An aggregated ClusterRole needs no care: its controller copies the rules into it, and the server reads only those. */

@@ -5,16 +5,15 @@ import { formatRelease, type Release } from '../../api/release.ts';
 import { matchBuiltIn } from '../../client/built-in.ts';
 import type { Client, ClientDirectory } from '../../client/client.ts';
 import { groupBy } from '../../merge/group-by.ts';
-import { toolOf } from '../../program/advice.ts';
 import type { ImageInspector } from '../../program/inspector.ts';
-import { retiresBy, strandedResources } from '../retired.ts';
-import { edits, type OnProgress, type Reach, type Subject, UNKNOWN_RIGHTS } from '../subject.ts';
+import { isOutOfReach, retiresBy, strandedResources } from '../retired.ts';
+import { type Doubt, edits, type OnProgress, qualifiedName, type Reach, type Subject } from '../subject.ts';
 import type { ClusterApi } from './api.ts';
-import { type Agent, agentsIn, readImages } from './programs.ts';
+import { type Agent, agentsAmong, isTool, readImages } from './programs.ts';
 import { Rights, userOf } from './rbac.ts';
 import { protectionBy } from './sidecar.ts';
 import { readWebhooks, type Webhook } from './webhooks.ts';
-import { type PodShape, readWorkloads } from './workloads.ts';
+import { type Container, type PodShape, readWorkloads } from './workloads.ts';
 
 export interface ClusterScan {
   readonly api: ClusterApi;
@@ -29,9 +28,14 @@ interface Pod {
   readonly user: string;
   readonly shape: PodShape;
   readonly reach: readonly Reach[];
+  readonly isPartial: boolean;
 }
 
 const NO_WRITER = 'It has no program that may update or patch an object.';
+const PARTIAL: Doubt = {
+  about: 'rights',
+  reason: 'What it can write is not fully known, because RBAC or discovery could not be read.',
+};
 const NOTHING = { reach: [], retired: [], writes: [] } as const;
 
 /** A subject for each program. Images are pulled only for the pods that can change something. */
@@ -41,63 +45,87 @@ export async function clusterSubjects(scan: ClusterScan): Promise<Subject[]> {
   const rights = await Rights.read(api);
   const { webhooks, servicesOf } = await readWebhooks(api);
   const pods = (await readWorkloads(api, servicesOf)).flatMap(({ name, namespace, shapes }) =>
-    shapes.map((shape): Pod => {
-      const reach = rights.reachOf(namespace, shape.account);
-      return { workload: name, user: userOf(namespace, shape.account), shape, reach };
-    }),
+    shapes.map((shape): Pod => ({
+      workload: name,
+      user: userOf(namespace, shape.account),
+      shape,
+      ...rights.of(namespace, shape.account),
+    })),
   );
 
-  const matters = ({ reach }: Pod): boolean => reach.some((each) => edits(each) || retiresBy(target, each));
-  const toRead = pods.filter((pod) => matters(pod) || pod.shape.services.length > 0).map(({ shape }) => shape);
+  const writersIn = ({ reach, shape: { containers } }: Pod): readonly Container[] =>
+    reach.some((each) => edits(each) || retiresBy(target, each))
+      ? containers
+      : containers.filter(({ kubeconfig }) => kubeconfig !== undefined);
+  const toRead = pods.flatMap((pod) => (pod.shape.services.length > 0 ? pod.shape.containers : writersIn(pod)));
   const images = await readImages(toRead, scan.inspector, scan.onProgress);
-  const agentsOf = ({ shape }: Pod): Agent[] => agentsIn(shape, images);
 
   const workloads = pods.flatMap((pod): Subject[] => {
-    const { workload: name, user } = pod;
-    const found = (matters(pod) ? agentsOf(pod) : []).map((agent) => workloadSubject(pod, agent, scan));
+    const { workload: name, user, isPartial } = pod;
+    const found = agentsAmong(writersIn(pod), images).map((agent) => workloadSubject(pod, agent, scan));
     const idle: Subject = { ...NOTHING, source: 'workload', name, user, client: clients.identify('', user) };
-    if (rights.complete) return found.length > 0 ? found : [{ ...idle, exempt: NO_WRITER }];
-    return (found.length > 0 ? found : [idle]).map((each) => ({ ...each, doubt: each.doubt ?? UNKNOWN_RIGHTS }));
+    return found.length > 0 ? found : [{ ...idle, ...(isPartial ? { doubt: PARTIAL } : { exempt: NO_WRITER }) }];
   });
   const byService = groupBy(pods, ({ shape }) => shape.services);
   const hooks = webhooks.flatMap((webhook): Subject[] => {
     const { name, service, reach } = webhook;
     const backends = byService.get(service ?? '') ?? [];
-    const found = backends.flatMap((pod) => agentsOf(pod).map((agent) => webhookSubject(webhook, pod, agent, clients)));
+    const found = backends.flatMap((pod) =>
+      agentsAmong(pod.shape.containers, images).map((agent) => webhookSubject(webhook, pod, agent, clients)),
+    );
     if (found.length > 0) return found;
-    const doubt =
+    const reason =
       service === undefined
         ? 'It is called by URL, so its program cannot be found.'
         : `No workload was found behind the Service ${service}.`;
-    return [{ ...NOTHING, source: 'webhook', name, client: clients.identify(''), doubt, reach }];
+    return [
+      { ...NOTHING, source: 'webhook', name, client: clients.identify(''), doubt: { about: 'release', reason }, reach },
+    ];
   });
   return [...workloads, ...hooks];
 }
 
-function workloadSubject({ workload, user, shape, reach }: Pod, agent: Agent, scan: ClusterScan): Subject {
-  const client = clientOf(agent, scan.clients, user);
-  const sidecar = shape.sidecars.find(({ isWebhook }) => !isWebhook);
+function workloadSubject(pod: Pod, agent: Agent, { clients, target }: ClusterScan): Subject {
+  const { workload, user, shape, reach } = pod;
+  const client = clientOf(agent, clients, user);
   const namesItself = matchBuiltIn(client.userAgent)?.release !== undefined;
   return {
-    ...describe(agent, client),
+    ...describe(agent, client, pod.isPartial ? PARTIAL : doubtAbout(agent.container, client, reach, target)),
     source: 'workload',
     name: workload,
     user,
     protection:
-      sidecar &&
-      (agent.container.callsLoopback
-        ? protectionBy(sidecar, client.release, namesItself)
+      shape.sidecar &&
+      (agent.container.usesSidecar
+        ? protectionBy(shape.sidecar, client.release, namesItself)
         : { is: 'off', because: 'this container does not go through it' }),
     reach,
-    retired: client.release === undefined ? [] : strandedResources(client.release, reach, scan.target),
+    retired: strandedResources(client.release, reach, target),
   };
+}
+
+/** What an old program may write besides `reach`, and what it may try to write in vain. */
+function doubtAbout(
+  { kubeconfig }: Container,
+  { release }: Client,
+  reach: readonly Reach[],
+  target: Release,
+): Doubt | undefined {
+  if (release !== undefined && release >= target) return undefined;
+  if (kubeconfig !== undefined) {
+    return { about: 'user', reason: `It sets ${kubeconfig}, so it may have the rights of another user.` };
+  }
+  const lost = release === undefined ? undefined : reach.find((each) => edits(each) && isOutOfReach(release, each));
+  const reason =
+    lost && `It may write ${qualifiedName(lost)}, and the server has retired every version of them that it knows.`;
+  return reason === undefined ? undefined : { about: 'versions', reason };
 }
 
 function webhookSubject(webhook: Webhook, { workload, shape }: Pod, agent: Agent, clients: ClientDirectory): Subject {
   const client = { ...clients.identify(''), release: agent.release, passThrough: false, untypedPut: false };
-  const sidecar = shape.sidecars.find(({ isWebhook }) => isWebhook);
+  const sidecar = shape.webhookSidecar;
   return {
-    ...describe(agent, client),
+    ...describe(agent, client, webhook.isPartial ? PARTIAL : undefined),
     source: 'webhook',
     name: webhook.name,
     workload,
@@ -110,15 +138,17 @@ function webhookSubject(webhook: Webhook, { workload, shape }: Pod, agent: Agent
   };
 }
 
-function describe({ container, program, doubt }: Agent, client: Client): Omit<Subject, 'source' | 'name'> {
-  const isKnown = client.release !== undefined || client.passThrough;
+/** `doubt` is about its reach. That comes first, because an audit log can settle its release. */
+function describe(agent: Agent, client: Client, doubt: Doubt | undefined): Omit<Subject, 'source' | 'name'> {
+  const { container, program, doubt: reason } = agent;
+  const isKnown = reason === undefined || client.release !== undefined || client.passThrough;
   return {
     ...NOTHING,
     container: container.name,
     image: container.image,
     program,
     client,
-    doubt: isKnown ? undefined : doubt,
+    doubt: doubt ?? (isKnown ? undefined : { about: 'release', reason }),
   };
 }
 
@@ -127,5 +157,5 @@ function clientOf({ program, release }: Agent, clients: ClientDirectory, user: s
   if (release === undefined) return clients.identify('', user);
   const userAgent = `${posix.basename(program)}/v${formatRelease(release)}.0 (linux/amd64) kubernetes/0000000`;
   const client = clients.identify(userAgent, user);
-  return { ...client, release, untypedPut: client.untypedPut || toolOf(program, {}) === 'helm' };
+  return { ...client, release, untypedPut: client.untypedPut || isTool(program) };
 }

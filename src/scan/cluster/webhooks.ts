@@ -15,6 +15,8 @@ export interface Webhook {
   /** The pod's port, by name or number. */
   targetPort?: string;
   readonly reach: readonly Reach[];
+  /** Its rules name an API that could not be discovered. */
+  readonly isPartial: boolean;
 }
 
 export async function readWebhooks(api: ClusterApi): Promise<{ webhooks: Webhook[]; servicesOf: ServiceFinder }> {
@@ -59,6 +61,7 @@ function webhookOf(api: ClusterApi, configuration: string, webhook: Json): Webho
     reach: writableResources(api)
       .filter((served) => rules.some((rule) => matches(rule, served)))
       .map((served) => reachInto(api, served, 'update')),
+    isPartial: rules.flatMap((rule) => stringsAt(rule, 'apiGroups')).some((group) => api.undiscovered.has(group)),
   };
 }
 

@@ -1,8 +1,12 @@
 /** The cluster's workloads, each under its top owner, with the containers that it really runs. */
-import { type Json, type JsonObject, listAt, objectAt, stringAt, valueAt } from '../../api/json.ts';
-import type { ContainerCommand } from '../../program/inspector.ts';
-import { type ClusterApi, nameOf, stringsAt } from './api.ts';
-import { callsLoopback, type Sidecar, sidecarIn } from './sidecar.ts';
+import { type JsonObject, listAt, objectAt, stringAt, valueAt } from '../../api/json.ts';
+import { candidatesIn, commandOf, isProxy, kubeconfigSettingOf, wordsOf } from '../../inject/containers.ts';
+import { agentsIn, proxyIn } from '../../inject/template.ts';
+import { containersOf } from '../../inject/workload.ts';
+import { groupBy } from '../../merge/group-by.ts';
+import type { ContainerCommand } from '../../program/image/image.ts';
+import { type ClusterApi, nameOf } from './api.ts';
+import { type Sidecar, sidecarOf } from './sidecar.ts';
 
 export interface Container extends ContainerCommand {
   readonly name: string;
@@ -10,14 +14,18 @@ export interface Container extends ContainerCommand {
   readonly image: string;
   /** It ends before the others start. */
   readonly runsOnce: boolean;
-  readonly callsLoopback: boolean;
+  /** The flag or variable that gives it a kubeconfig of its own. */
+  readonly kubeconfig: string | undefined;
+  readonly usesSidecar: boolean;
 }
 
 /** What the pods of one revision have in common. */
 export interface PodShape {
   readonly account: string;
   readonly containers: readonly Container[];
-  readonly sidecars: readonly Sidecar[];
+  readonly sidecar: Sidecar | undefined;
+  /** The proxy that stands in front of the pod's webhook. */
+  readonly webhookSidecar: Sidecar | undefined;
   /** The webhooks' Services that select it, as `NAMESPACE/NAME`. */
   readonly services: readonly string[];
 }
@@ -72,17 +80,13 @@ export async function readWorkloads(api: ClusterApi, servicesOf: ServiceFinder):
     throw new Error(`workloads ${cause}. The ClusterRole in deploy/scan has the rights that scan needs`);
   }
 
-  const workloads = new Map<string, { namespace: string; pods: Set<PodShape>; templates: Set<PodShape> }>();
-  for (const { name, namespace, isPod, shape } of found) {
-    const top = topOwner(name, owners);
-    const workload = workloads.get(top) ?? { namespace, pods: new Set(), templates: new Set() };
-    workloads.set(top, workload);
-    workload[isPod ? 'pods' : 'templates'].add(shape);
-  }
-  return [...workloads].map(([name, { namespace, pods, templates }]) => ({
+  // One owner can have several workloads, so a pod speaks only for those above it.
+  const running = new Set(found.flatMap(({ name, isPod }) => (isPod ? withOwners(name, owners) : [])));
+  const telling = found.filter(({ name, isPod }) => isPod || !running.has(name));
+  return [...groupBy(telling, ({ name }) => withOwners(name, owners).slice(-1))].map(([name, parts]) => ({
     name,
-    namespace,
-    shapes: [...(pods.size > 0 ? pods : templates)],
+    namespace: parts[0]!.namespace,
+    shapes: [...new Set(parts.map(({ shape }) => shape))],
   }));
 }
 
@@ -106,40 +110,36 @@ function canCallAsAccount(kind: string, object: JsonObject, isOwned: boolean): b
   }
 }
 
-/** Owner references can form a circle. */
-function topOwner(name: string, owners: ReadonlyMap<string, string>): string {
+/** The top owner comes last. Owner references can form a circle. */
+function withOwners(name: string, owners: ReadonlyMap<string, string>): string[] {
   const chain = new Set([name]);
   for (const each of chain) chain.add(owners.get(each) ?? each);
-  return [...chain].at(-1)!;
+  return [...chain];
 }
 
 function shapeOf(pod: JsonObject, namespace: string, servicesOf: ServiceFinder): PodShape {
-  const [init, regular] = [listAt(pod, 'spec', 'initContainers'), listAt(pod, 'spec', 'containers')];
-  const statuses = [...listAt(pod, 'status', 'initContainerStatuses'), ...listAt(pod, 'status', 'containerStatuses')];
-  const containers: Container[] = [];
-  const sidecars: Sidecar[] = [];
-  for (const container of [...regular, ...init]) {
-    const runsOnce = init.includes(container) && stringAt(container, 'restartPolicy') !== 'Always';
-    const sidecar = sidecarIn(container);
-    if (sidecar === undefined) containers.push(containerOf(container, statuses, runsOnce));
-    else if (!runsOnce) sidecars.push(sidecar);
-  }
-  const account = stringAt(pod, 'spec', 'serviceAccountName') || 'default';
-  return { account, containers, sidecars, services: servicesOf(namespace, objectAt(pod, 'metadata', 'labels') ?? {}) };
+  const { lasting, once } = candidatesIn(pod);
+  const [proxy, agents] = [proxyIn(pod), agentsIn(pod)];
+  const webhookProxy = containersOf(pod).find((each) => isProxy(each) && wordsOf(each).includes('webhook'));
+  const containers = [...lasting, ...once].map((container): Container => {
+    const [name, kubeconfig] = [stringAt(container, 'name') ?? '', kubeconfigSettingOf(container)];
+    const image = runningImage(pod, name, stringAt(container, 'image') ?? '');
+    const usesSidecar = agents.includes(container) && kubeconfig === undefined;
+    return { name, image, ...commandOf(container), runsOnce: once.includes(container), kubeconfig, usesSidecar };
+  });
+  return {
+    account: stringAt(pod, 'spec', 'serviceAccountName') || 'default',
+    containers,
+    sidecar: proxy && sidecarOf(proxy),
+    webhookSidecar: webhookProxy && sidecarOf(webhookProxy),
+    services: servicesOf(namespace, objectAt(pod, 'metadata', 'labels') ?? {}),
+  };
 }
 
-function containerOf(container: Json, statuses: readonly Json[], runsOnce: boolean): Container {
-  const [name = '', image = ''] = [stringAt(container, 'name'), stringAt(container, 'image')];
-  const status = statuses.find((each) => stringAt(each, 'name') === name);
+function runningImage(pod: JsonObject, container: string, image: string): string {
+  const statuses = [...listAt(pod, 'status', 'initContainerStatuses'), ...listAt(pod, 'status', 'containerStatuses')];
+  const status = statuses.find((each) => stringAt(each, 'name') === container);
   // A bare `sha256:…` is the runtime's own ID, which no registry knows.
   const digest = /@sha\d+:[\da-f]+$/.exec(stringAt(status, 'imageID') ?? '')?.[0];
-  return {
-    name,
-    image: image.includes('@') ? image : `${image}${digest ?? ''}`,
-    command: stringsAt(container, 'command'),
-    args: stringsAt(container, 'args'),
-    workingDir: stringAt(container, 'workingDir'),
-    runsOnce,
-    callsLoopback: callsLoopback(container),
-  };
+  return image.includes('@') ? image : `${image}${digest ?? ''}`;
 }
