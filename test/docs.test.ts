@@ -59,7 +59,7 @@ function brokenLinks(nodes, page: string) {
 const FLAG = /(?<![\w-])--([a-z][a-z-]*)/g;
 const OUR_FLAGS = Object.values(COMMANDS).flatMap(({ flags }) => Object.keys(flags));
 /** Flags of kubectl, Helm and others that the guides' prose names with no command. */
-const OTHER_PROGRAMS_FLAGS = ['force-conflicts', 'global', 'master', 'server-side'];
+const OTHER_PROGRAMS_FLAGS = ['force-conflicts', 'force-replace', 'global', 'master', 'server-side'];
 
 /** Checks each of our command lines against its own command, and a flag or variable that stands alone against all. */
 function unknownFlags(nodes) {
@@ -143,15 +143,37 @@ test('every configuration key in a guide exists', (t) => {
   t.deepEqual(faults(GUIDES, unknownKeys), []);
 });
 
+const SOURCE = FILES.filter((file) => /^src\/.*\.ts$/.test(file)).map(read);
+
+/** The parts of these quotations that no source file has. An ellipsis stands for what varies. */
+function notInSource(quotations: string[]) {
+  const parts = quotations.flatMap((text) => text.split('…').map((part) => part.trim()));
+  return parts.filter((part) => !SOURCE.some((text) => text.includes(part)));
+}
+
+/** What stands in code style in the first column of the table with this heading. */
+function firstColumn(page: string, heading: string) {
+  const table = ofType(NODES.get(page), 'table').find((each) => ofType(flatten(each), 'text')[0].value === heading);
+  const cells = table.children.flatMap((row) => flatten(row.children[0]));
+  return ofType(cells, 'inlineCode').map(({ value }) => value);
+}
+
 test('every message in the troubleshooting guide is in the source', (t) => {
-  const source = FILES.filter((file) => /^src\/.*\.ts$/.test(file)).map(read);
   const quotes = ofType(NODES.get('docs/guides/troubleshooting.md'), 'blockquote').flatMap(flatten);
-  const parts = ofType(quotes, 'inlineCode').flatMap(({ value }) => value.split('…').map((part) => part.trim()));
-  t.not(parts.length, 0);
-  t.deepEqual(
-    parts.filter((part) => !source.some((text) => text.includes(part))),
-    [],
-  );
+  const messages = ofType(quotes, 'inlineCode').map(({ value }) => value);
+  t.not(messages.length, 0);
+  t.deepEqual(notInSource(messages), []);
+});
+
+test('every log message in the reference is in the source', (t) => {
+  const messages = firstColumn('docs/metrics.md', 'Message');
+  t.not(messages.length, 0);
+  t.deepEqual(notInSource(messages), []);
+});
+
+test("the reference lists the proxy's metrics, and no others", (t) => {
+  const names = matches(read('src/server/admin/metrics.ts'), /\badd\(\s*'(?!process_)(\w+)'/g);
+  t.deepEqual(firstColumn('docs/metrics.md', 'Metric').toSorted(), names.toSorted());
 });
 
 test('the checks find mistakes', (t) => {
@@ -174,4 +196,5 @@ test('the checks find mistakes', (t) => {
     'KUBE_SKEW_PROXY_LOG',
   ]);
   t.deepEqual(unknownKeys(nodes), ['.clients.0.release', 'unreadble', 'passTrough']);
+  t.deepEqual(notInSource(['no API server … can be found']), ['can be found']);
 });

@@ -16,19 +16,22 @@ export interface Span {
 
 /** One field of a Go struct, for as long as it stayed the same. */
 export interface FieldRecord extends Span {
-  /** The JSON name. An inlined struct has none. */
+  /** The JSON name. An inlined struct has none, and a field tagged `json:"-"` counts as unknown to its release. */
   readonly name?: string;
   /** See `parseTypeText`. */
   readonly type: string;
-  /** The protobuf field number. */
+  /** The protobuf field number, from `generated.proto`. */
   readonly number?: number;
   /** `omitempty`, or `omitzero`, which leaves out a zero struct or time as well. */
   readonly omit?: 'empty' | 'zero';
+  /** The fields that identify a list's item, from `+listMapKey`. Without them, `patchKey` does. */
   readonly keys?: readonly string[];
-  /** `patchStrategy` and `patchMergeKey`. */
+  /** How a strategic patch treats the field, from the tags `patchStrategy` and `patchMergeKey`. */
   readonly patch?: string;
   readonly patchKey?: string;
+  /** Fields that share this name exclude each other. It is from markers such as `+union`, or scripts/schema/unions.ts. */
   readonly oneOf?: string;
+  /** What the server fills in, from `+default`. */
   readonly default?: Json;
 }
 
