@@ -11,14 +11,16 @@ export type Finding =
   | { readonly is: 'guessed'; readonly path: Path; readonly guess?: string }
   /** This unknown field is gone or changed, although the client may not have meant that. `path` is the stored one. */
   | { readonly is: 'dropped'; readonly path: Path; readonly because: string }
+  /** Someone edited this field, and the controller that wrote has not acted on that, because it cannot see the field. */
+  | { readonly is: 'ignored'; readonly path: Path; readonly consequence: string }
   /** The client sent this field although it was thought not to know it. */
   | { readonly is: 'unexpected'; readonly path: Path }
   /** An observer saw a PUT remove this field, and cannot tell whether the client knows it. */
   | { readonly is: 'removed'; readonly path: Path }
   /** No result can be trusted for the list at `path`. The message says what is at stake, and what the client can do. */
   | { readonly is: 'doubt'; readonly path: Path; readonly message: string }
-  /** The write went to the server as it was sent, because the proxy could not tell what it would erase. */
-  | { readonly is: 'unchecked'; readonly because: string }
+  /** The write, or `what`, went to the server as it was sent, because the proxy could not tell what it would erase. */
+  | { readonly is: 'unchecked'; readonly because: string; readonly what?: string }
   /** Anything else that the caller should read in a `Warning`. */
   | { readonly is: 'note'; readonly message: string };
 

@@ -68,11 +68,11 @@ interface Place extends Trail {
 export function restore(stored: JsonObject, sent: JsonObject, client: Knowledge, options?: RestoreOptions): Restored;
 export function restore(stored: Json, sent: Json, client: Knowledge, options?: RestoreOptions): Restored<Json>;
 export function restore(stored: Json, sent: Json, client: Knowledge, options: RestoreOptions = {}): Restored<Json> {
-  const walk: Place['walk'] = { ...options, findings: [], added: [], deleted: [] };
+  const walk: Place['walk'] = { ...options, findings: [], added: new Set(), deleted: [] };
   const intended = restoreValue(stored, sent, client, { ...ROOT, parent: undefined, guess: undefined, walk });
   const counts = (finding: Finding): boolean =>
     finding.is === 'unexpected' || !('path' in finding) || !isIgnored(finding.path[0], client, options.subresource);
-  return { intended, findings: walk.findings.concat(findingsForMoves(walk)).filter(counts) };
+  return { intended, findings: walk.findings.concat(findingsForMoves(walk, walk.findings)).filter(counts) };
 }
 
 function restoreValue(stored: Json | undefined, sent: Json, knowledge: Knowledge, at: Place): Json {
@@ -201,7 +201,7 @@ function restoreList(stored: Json[], sent: Json[], list: Knowledge, at: Place): 
   if (start !== undefined && project(stored, list) === stored) {
     return sent.map((value, step) => {
       if (step >= start && step < start + stored.length) return value;
-      walk.added.push({ value, list });
+      walk.added.add(element);
       return restoreValue(undefined, value, element, { parent: at, step, guess: at.guess, walk });
     });
   }
@@ -211,11 +211,11 @@ function restoreList(stored: Json[], sent: Json[], list: Knowledge, at: Place): 
   const findings = findingsForLeftovers(items, parent, at.guess !== undefined);
   for (const each of findings) walk.findings.push(each);
   for (const { value, index: step, partner } of findings.length === 0 ? items.stored : []) {
-    if (partner === undefined) walk.deleted.push({ value, knowledge: element, list, at: { parent, step } });
+    if (partner === undefined) walk.deleted.push({ value, knowledge: element, at: { parent, step } });
   }
-  for (const { value, verdict } of items.sent) if (verdict === undefined) walk.added.push({ value, list });
   return sent.map((value, step) => {
     const item = items.sent[step];
+    if (item?.verdict !== 'sure') walk.added.add(element);
     const guess = at.guess ?? (item?.partner && item.verdict !== 'sure' ? { item, list: at } : undefined);
     const place = { parent: at, step, storedIndex: item?.partner?.index, guess, walk };
     return restoreValue(item?.partner?.value, value, element, place);

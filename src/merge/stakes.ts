@@ -20,17 +20,21 @@ export const GONE_IN_GUESS = 'the write deletes what held it, in a list item tha
 
 /** The finding for an unknown field that is kept somewhere below a guessed item. */
 export function findingForGuess({ item, list }: Guess, path: Path, value: Json): Finding {
-  if (!grantsAccess(`.${fieldPath(path).replaceAll('[]', '')}`, value)) return { is: 'guessed', path };
+  if (!grantsAccess(path, value)) return { is: 'guessed', path };
   const stake = `${fieldPath(path)}, which grants access and which this client does not know`;
   return doubtAbout(pathOf(list), stake, item.verdict === 'twin' ? 'twins' : 'one item');
 }
 
-/** Whether the field at the dotted `path`, or any field inside its value, is in the table. */
-function grantsAccess(path: string, value: Json): boolean {
+/** Whether the field at `path`, or any field inside its value, is in the table of those that a guess may not carry. */
+export function grantsAccess(path: Path, value: Json): boolean {
+  return holdsGrant(`.${fieldPath(path).replaceAll('[]', '')}`, value);
+}
+
+function holdsGrant(path: string, value: Json): boolean {
   const entries = TABLES.grantsAccess.filter(({ field }) => path.endsWith(`.${field}`));
   if (entries.some((entry) => (entry.value === undefined ? !isZero(value) : equal(entry.value, value)))) return true;
-  if (Array.isArray(value)) return value.some((item) => grantsAccess(path, item));
-  return isObject(value) && Object.entries(value).some(([key, child]) => grantsAccess(dotted(path, key), child));
+  if (Array.isArray(value)) return value.some((item) => holdsGrant(path, item));
+  return isObject(value) && Object.entries(value).some(([key, child]) => holdsGrant(dotted(path, key), child));
 }
 
 /**

@@ -14,7 +14,7 @@ import {
 import { judge } from './verdict.ts';
 
 /** What became of a field in one write. An `unchecked` write has no path. */
-export type Fate = 'kept' | 'atRisk' | 'guessed' | 'dropped' | 'unexpected' | 'removed' | 'unchecked';
+export type Fate = 'kept' | 'atRisk' | 'guessed' | 'dropped' | 'ignored' | 'unexpected' | 'removed' | 'unchecked';
 
 export interface FieldSighting {
   readonly fate: Fate;
@@ -231,6 +231,7 @@ function reportOf({ client, user, inferred, tallies, ...entry }: Entry, observe:
     fields: fields('kept', 'atRisk'),
     guessed: fields('guessed'),
     dropped: fields('dropped'),
+    ignored: fields('ignored'),
     unexpected: dated('unexpected'),
     removed: dated('removed'),
     unchecked: tallied('unchecked').map(seen),

@@ -56,6 +56,8 @@ export interface ClientReport extends Judgement {
   guessed: FieldReport[];
   /** The fields that went although the client may not have meant that. */
   dropped: FieldReport[];
+  /** Paths whose edit this controller could not see, and so did not act on. */
+  ignored: FieldReport[];
   /** The fields that it sent although its release did not have them. */
   unexpected: DatedFieldReport[];
   /** With `--observe`, the fields that its PUTs removed, where the proxy cannot tell whether it knows them. */

@@ -46,6 +46,7 @@ function section(client: ClientReport, observe: boolean, now: number): string[] 
     ...rows(observe ? 'at risk' : 'kept', client.fields, field),
     ...rows('guessed', client.guessed, field),
     ...rows('dropped', client.dropped, field),
+    ...rows('ignored', client.ignored, field),
     ...rows('removed', client.removed, field),
     ...rows('unexpected', client.unexpected, field),
     ...rows('unchecked', client.unchecked, () => '-'),

@@ -16,7 +16,7 @@ import type { Handling, Plan } from '../skew/plan.ts';
 import { releaseThatAdded } from '../skew/removals.ts';
 import type { ClientStats, FieldSighting } from './client-stats.ts';
 import type { WriteOutcome } from './clients-report.ts';
-import { dropsByReason, firstOf, statedGuess, uncheckedText, warningsOf } from './warnings.ts';
+import { dropsByReason, firstOf, statedConsequence, statedGuess, uncheckedText, warningsOf } from './warnings.ts';
 
 const MAX_LOGGED_PATHS = 16;
 const MAX_LOGGED_TEXT = 256;
@@ -98,7 +98,10 @@ export class Recorder {
     if (outcome === 'refused') {
       this.#logger.warn({ ...about(plan), status, cause: 'the read of the object failed' }, 'refused a write');
     } else if (observed) this.#logLosses(plan, stored);
-    else if (outcome !== 'forwarded') this.#logRewrite(plan, outcome, status, accepted ? findings : []);
+    else {
+      if (outcome !== 'forwarded') this.#logRewrite(plan, outcome, status, accepted ? findings : []);
+      if (accepted && findings.length > 0) this.#logWarnings(plan, findings);
+    }
     if (findings.length > 0) this.#logNews(plan, findings);
   }
 
@@ -109,6 +112,9 @@ export class Recorder {
 
   #logRewrite(plan: Plan, sentAs: WriteOutcome, status: number, findings: readonly Finding[]): void {
     this.#logger.info({ ...about(plan), sentAs, status, kept: named(pathsOf(findings, 'kept')) }, 'rewrote a write');
+  }
+
+  #logWarnings(plan: Plan, findings: readonly Finding[]): void {
     const guessed = named(pathsOf(findings, 'guessed'));
     if (guessed.length > 0) {
       const guess = statedGuess(findings);
@@ -122,6 +128,10 @@ export class Recorder {
         'dropped fields that the client cannot see',
       );
     }
+    const ignored = named(pathsOf(findings, 'ignored'));
+    if (ignored.length === 0) return;
+    const consequence = statedConsequence(findings);
+    this.#logger.warn({ ...about(plan), ignored, consequence }, 'this controller cannot see an edit');
   }
 
   #logLosses(plan: Plan, findings: readonly Finding[]): void {
@@ -138,8 +148,7 @@ export class Recorder {
 
   /** What would otherwise repeat with every write of a client's. */
   #logNews(plan: Plan, findings: readonly Finding[]): void {
-    for (const finding of findings)
-      if (finding.is === 'unchecked') this.#warnOnce(plan, uncheckedText(finding.because));
+    for (const finding of findings) if (finding.is === 'unchecked') this.#warnOnce(plan, uncheckedText(finding));
     const userAgent = plan.client.userAgent.slice(0, MAX_LOGGED_TEXT);
     const sent = [...new Set(pathsOf(findings, 'unexpected').map(fieldPath))]
       .slice(0, MAX_LOGGED_PATHS)

@@ -61,6 +61,9 @@ export function judge(subject: Subject, seen: Omit<ClientReport, keyof Judgement
       "Some of its writes were refused, or could not be checked. The proxy's log says why.",
     );
   }
+  if (seen.ignored.length > 0) {
+    return say('needs-attention', "It started no rollout for an edit that it cannot see. The proxy's log says where.");
+  }
   if (touched || seen.retiredVersions.length > 0) {
     const why = touched
       ? 'Its writes erase fields without the proxy.'

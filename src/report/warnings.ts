@@ -14,7 +14,7 @@ export function warningsOf(findings: readonly Finding[], accepted: boolean): str
   const texts = new Set(accepted ? fieldWarnings(findings) : []);
   for (const finding of findings) {
     if (finding.is === 'note') texts.add(finding.message);
-    else if (finding.is === 'unchecked') texts.add(uncheckedText(finding.because));
+    else if (finding.is === 'unchecked') texts.add(uncheckedText(finding));
   }
   return [...texts].slice(0, MAX_WARNINGS).map(warningText);
 }
@@ -25,8 +25,8 @@ export function warningText(text: string): string {
   return plain.length > MAX_LENGTH ? `${plain.slice(0, MAX_LENGTH - 3)}...` : plain;
 }
 
-export function uncheckedText(because: string): string {
-  return `this write was forwarded unchecked, because ${because}`;
+export function uncheckedText({ what = 'this write', because }: Extract<Finding, { is: 'unchecked' }>): string {
+  return `${what} was forwarded unchecked, because ${because}`;
 }
 
 /** The paths of the dropped fields, by the reason for which they were dropped. */
@@ -44,15 +44,21 @@ export function statedGuess(findings: readonly Finding[]): string | undefined {
   return findings.find((finding) => finding.is === 'guessed')?.guess;
 }
 
+/** What follows from the edits that the client ignores. */
+export function statedConsequence(findings: readonly Finding[]): string | undefined {
+  return findings.find((finding) => finding.is === 'ignored')?.consequence;
+}
+
 function fieldWarnings(findings: readonly Finding[]): string[] {
-  const drops = [...dropsByReason(findings)].map(
-    ([because, paths]) => `dropped ${named(paths)}, which this client does not know, because ${because}`,
-  );
-  const guessed = pathsOf(findings, 'guessed');
-  if (guessed.length === 0) return drops;
-  const guess = `by guessing ${statedGuess(findings) ?? 'that a list item was edited and not replaced'}`;
-  const advice = 'Check the result with a current client';
-  return [`kept ${named(guessed)}, which this client does not know, ${guess}. ${advice}`, ...drops];
+  const texts: string[] = [];
+  const say = (verb: string, paths: readonly Path[], rest: string): void => {
+    if (paths.length > 0) texts.push(`${verb} ${named(paths)}, which this client does not know, ${rest}`);
+  };
+  const guess = statedGuess(findings) ?? 'that a list item was edited and not replaced';
+  say('kept', pathsOf(findings, 'guessed'), `by guessing ${guess}. Check the result with a current client`);
+  for (const [because, paths] of dropsByReason(findings)) say('dropped', paths, `because ${because}`);
+  say('nothing acts on the edit of', pathsOf(findings, 'ignored'), `so ${statedConsequence(findings)}`);
+  return texts;
 }
 
 /** The first few paths, and then how many more there are. */

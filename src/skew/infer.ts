@@ -2,14 +2,16 @@
 
 import type { Release } from '../api/release.ts';
 import { writerReleases } from '../codec/protobuf/writer-releases.ts';
-import { builtInKnowledge, canLose } from '../merge/knowledge.ts';
+import { builtInKnowledge, canLose, type Knowledge } from '../merge/knowledge.ts';
 import { kindAt, NEWEST_RELEASE, releasesOf } from '../schema/catalog.ts';
 import type { Plan } from './plan.ts';
+import { mayHaveSource } from './templates/source.ts';
 
-/** `plan`, made to look into an unidentified client's protobuf PUT, unless its kind has never gained a field. */
+/** `plan`, made to look into an unidentified client's protobuf, if a writer of any release could lose fields with it. */
 export function inferring(plan: Plan): Plan {
   const { request, client } = plan;
-  const kind = request.verb === 'update' && client.release === undefined ? kindAt(request) : undefined;
+  const isCovered = client.release === undefined && (request.verb === 'update' || mayHaveSource(plan));
+  const kind = isCovered ? kindAt(request) : undefined;
   const first = kind && releasesOf(kind.apiVersion, kind.kind)?.first;
   return first !== undefined && lossyKnowledge(plan, first) ? { ...plan, handling: 'write', infers: true } : plan;
 }
@@ -31,9 +33,14 @@ export function withInference(plan: Plan, body: Buffer): Plan {
   return { ...plan, inferred, ...(knowledge && { knowledge, writerRelease: inferred.last }) };
 }
 
-/** What a writer of `release` knows of the request's kind, if its PUT could erase anything. */
-function lossyKnowledge({ request, served, serverRelease, conversion }: Plan, release: Release): Plan['knowledge'] {
+/** What the oldest release that fits the body knows of the request's kind. Nothing unless the release was inferred. */
+export function leastKnowledge(plan: Plan): Knowledge | undefined {
+  return plan.inferred && lossyKnowledge(plan, plan.inferred.first);
+}
+
+/** What a writer of `release` knows of the request's kind, if it could lose anything. For a create, its source decides. */
+function lossyKnowledge({ request, served, serverRelease, conversion }: Plan, release: Release): Knowledge | undefined {
   const kind = release < serverRelease || conversion !== undefined ? kindAt(request) : undefined;
   const knowledge = kind && builtInKnowledge(kind, kindAt(served) ?? kind, release, serverRelease);
-  return knowledge && canLose(knowledge) ? knowledge : undefined;
+  return knowledge && (request.verb === 'create' || canLose(knowledge)) ? knowledge : undefined;
 }

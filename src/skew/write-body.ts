@@ -10,8 +10,8 @@ import { canLose, predatesManagedFields } from '../merge/knowledge.ts';
 import { type Patch, patchCanLose, patchSwapsItems, type PatchType } from '../merge/patch.ts';
 import { unknownPaths } from '../merge/project.ts';
 import type { Plan } from './plan.ts';
-import { type OwnerReference, templateOwnerOf } from './templates/owner.ts';
 import type { Origin } from './templates/restore.ts';
+import { type Source, sourcesOf } from './templates/source.ts';
 
 export const PATCH_MEDIA_TYPES: Readonly<Record<PatchType, string>> = {
   merge: 'application/merge-patch+json',
@@ -40,8 +40,8 @@ export interface ObjectBody {
   readonly untyped: boolean;
   /** Its writer may have filled in its own release's defaults, whatever that release is. */
   readonly defaulted?: boolean;
-  /** The workload from whose template this new object was made. The front end reads it, and adds `origin`. */
-  readonly owner?: OwnerReference | undefined;
+  /** What this new object may have been made from. The front end reads those in turn, and adds `origin`. */
+  readonly sources?: readonly Source[];
   readonly origin?: Origin | undefined;
 }
 
@@ -116,9 +116,9 @@ function decodeWhole(plan: Plan, raw: RawBody): ObjectBody | undefined {
   const mayBeDocument = plan.client.untypedPut || (plan.conversion !== undefined && plan.client.release === undefined);
   const untyped = mayBeDocument && encoding !== 'protobuf' && !isTypedJson(plan, raw, object);
   const hasOwners = valueAt(object, 'metadata', 'managedFields') !== undefined;
-  const owner = untyped ? undefined : templateOwnerOf(plan, object);
-  const atRisk = !untyped && (losesFields || (manglesOwners && hasOwners) || owner !== undefined);
-  return { is: 'object', object, encoding, untyped, atRisk, owner };
+  const sources = untyped ? [] : sourcesOf(plan, object);
+  const atRisk = !untyped && (losesFields || (manglesOwners && hasOwners) || sources.length > 0);
+  return { is: 'object', object, encoding, untyped, atRisk, sources };
 }
 
 /**

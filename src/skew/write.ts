@@ -7,7 +7,7 @@ import { applyPatch, type Patch } from '../merge/patch.ts';
 import { Provenance } from '../merge/provenance.ts';
 import { restore, type RestoreOptions } from '../merge/restore.ts';
 import { patchTypeOf, type Plan } from './plan.ts';
-import { restoreFromTemplate } from './templates/restore.ts';
+import { restoreFromOrigin } from './templates/restore.ts';
 import type { ObjectBody, WriteBody } from './write-body.ts';
 
 /** What a write means, worked out against one state of the object. */
@@ -57,7 +57,7 @@ function restoreObject(plan: Plan, body: ObjectBody, current: JsonObject | undef
   const { object, atRisk, defaulted, origin } = body;
   if (current === undefined) {
     const intended = knowledge && appliesDefaults(knowledge) ? withoutClientDefaults(object, knowledge) : object;
-    if (knowledge && origin) return { ...restoreFromTemplate(intended, origin, knowledge), direct: object };
+    if (knowledge && origin) return { ...restoreFromOrigin(plan, intended, origin, knowledge), direct: object };
     return { intended, direct: object, findings: [] };
   }
   const direct = withIdentityOf(current, object, plan.kind !== undefined);

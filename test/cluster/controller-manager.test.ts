@@ -1,12 +1,12 @@
 import { readFileSync } from 'node:fs';
 import { parseAllDocuments } from 'yaml';
-import { startControllerManager } from '../support/agents.ts';
-import { createRolledOutDeployment, sidecarTemplate } from '../support/cluster-workloads.ts';
+import { kubectl, startControllerManager } from '../support/agents.ts';
+import { createRolledOutDeployment, newerTemplate, sidecarTemplate } from '../support/cluster-workloads.ts';
 import { ownCluster, testNeeding } from '../support/cluster.ts';
 import { startProxy } from '../support/proxy.ts';
 import { lazily } from '../support/wait.ts';
 
-const test = await testNeeding('kube-controller-manager 1.15', 'kube-controller-manager 1.21');
+const test = await testNeeding('kube-controller-manager 1.15', 'kube-controller-manager 1.21', 'kubectl 1.15');
 
 const OWN_USER = { name: 'system:kube-controller-manager', token: 'controller-manager' };
 
@@ -140,6 +140,20 @@ const workload = (name: string, spec: object = {}, template = sidecarTemplate(na
   spec: { selector: { matchLabels: { app: name } }, template, ...spec },
 });
 
+const NEWER_CLAIM = {
+  volumeAttributesClassName: 'gold',
+  dataSourceRef: { apiGroup: 'example.com', kind: 'Backup', name: 'monday' },
+};
+const statefulSet = (name: string, template = sidecarTemplate(name)) => {
+  const spec = { ...STORAGE, storageClassName: 'unprovided', resources: { requests: ONE_GIB }, ...NEWER_CLAIM };
+  return workload(
+    name,
+    { serviceName: name, volumeClaimTemplates: [{ metadata: { name: 'my-data' }, spec }] },
+    template,
+  );
+};
+const READY = { phase: 'Running', conditions: [{ type: 'Ready', status: 'True' }] };
+
 /** A namespace, and a stand-in for the kubelet in it. */
 async function workloadNamespace() {
   const { cluster, admin } = await setUp();
@@ -148,18 +162,26 @@ async function workloadNamespace() {
   const podsOf = async (app: string) => (await admin.read(`${pods}?labelSelector=app=${app}`)).items;
   const report = (pod, status: object) => admin.change(`${pods}/${pod.metadata.name}/status`, { status });
   const [apps, batch] = ['apps', 'batch'].map((group) => `/apis/${group}/v1/namespaces/${namespace}`);
-  return { apps, batch, podsOf, report };
+  return { namespace, core: `/api/v1/namespaces/${namespace}`, apps, batch, podsOf, report };
 }
 
 // A controller acts in every namespace, so these run one at a time.
 test.serial('without the proxy, controller-manager 1.21 finishes no Job and copies no newer field', async (t) => {
   const { cluster, admin } = await setUp();
-  const { apps, batch, podsOf, report } = await workloadNamespace();
+  const { core, apps, batch, podsOf, report } = await workloadNamespace();
   const { initContainers } = sidecarTemplate('').spec;
   const template = sidecarTemplate('stuck', { restartPolicy: 'Never', containers: [{ name: 'app', image: 'app:1' }] });
   await admin.create(`${batch}/jobs`, { metadata: { name: 'stuck' }, spec: { template } });
   await admin.create(`${apps}/deployments`, workload('stuck-web'));
-  const manager = await startControllerManager('1.21', cluster, { controllers: ['deployment', 'job'] });
+  await admin.create(`${apps}/statefulsets`, statefulSet('stuck-db'));
+  const manager = await startControllerManager('1.21', cluster, { controllers: ['deployment', 'job', 'statefulset'] });
+
+  const claim = await manager.until('it has a claim', () =>
+    admin.read(`${core}/persistentvolumeclaims/my-data-stuck-db-0`),
+  );
+  t.like(claim.spec, { volumeAttributesClassName: undefined, dataSourceRef: undefined });
+  const [revision] = (await admin.read(`${apps}/controllerrevisions`)).items;
+  t.like(revision.data.spec.template.spec.initContainers, [{ name: 'mesh', restartPolicy: undefined }]);
 
   const pod = await manager.until('the Job has a pod', async () => (await podsOf('stuck'))[0]);
   t.like(pod.spec.initContainers, [{ ...initContainers[0], restartPolicy: undefined }]);
@@ -173,15 +195,14 @@ test.serial('without the proxy, controller-manager 1.21 finishes no Job and copi
 for (const version of ['1.15', '1.21']) {
   test.serial(`controller-manager ${version} finishes Jobs, and makes pods from whole templates`, async (t) => {
     const { admin, proxy } = await setUp();
-    const { apps, batch, podsOf, report } = await workloadNamespace();
+    const { namespace, core, apps, batch, podsOf, report } = await workloadNamespace();
+    const logged = (key: string) => proxy.logs().filter((line) => line[key] && line.object.includes(namespace));
     const jobSpec = (app: string) => ({ backoffLimit: 0, template: sidecarTemplate(app, { restartPolicy: 'Never' }) });
-    const storage = { ...STORAGE, storageClassName: 'unprovided', resources: { requests: ONE_GIB } };
-    const claim = { metadata: { name: 'data' }, spec: storage };
     const node = await admin.create('/api/v1/nodes', { metadata: { name: `node-${version}` } });
     await admin.change(`/api/v1/nodes/${node.metadata.name}`, { spec: { taints: null } });
     await admin.create(`${apps}/deployments`, workload('web'));
     await admin.create(`${apps}/daemonsets`, workload('agent'));
-    await admin.create(`${apps}/statefulsets`, workload('db', { serviceName: 'db', volumeClaimTemplates: [claim] }));
+    await admin.create(`${apps}/statefulsets`, statefulSet('db'));
     for (const name of ['good', 'bad'])
       await admin.create(`${batch}/jobs`, { metadata: { name }, spec: jobSpec(name) });
     // Its first run is overdue, so nothing waits for the clock.
@@ -215,13 +236,27 @@ for (const version of ['1.15', '1.21']) {
     await wholePod('agent');
     await wholePod('db');
 
-    const ready = { phase: 'Running', conditions: [{ type: 'Ready', status: 'True' }] };
-    await report(await wholePod('web'), ready);
+    t.like((await admin.read(`${core}/persistentvolumeclaims/my-data-db-0`)).spec, NEWER_CLAIM);
+    const revisions = () => logged('dropped').filter(({ object }) => object.endsWith('/controllerrevisions'));
+    await manager.until('both revisions are reported', () => revisions().length >= 2);
+    for (const { dropped } of revisions()) {
+      t.deepEqual(dropped, [
+        'data.spec.template.spec.initContainers[0].restartPolicy',
+        'data.spec.template.spec.containers[0].readinessProbe.grpc',
+      ]);
+    }
+
+    await report(await wholePod('web'), READY);
     const next = sidecarTemplate('web');
     next.spec.containers[0].image = 'app:2';
     await admin.change(`${apps}/deployments/web`, { spec: { template: next } });
-    await report(await wholePod('web', ({ spec }) => spec.containers[0].image === 'app:2'), ready);
+    await report(await wholePod('web', ({ spec }) => spec.containers[0].image === 'app:2'), READY);
     await manager.until('the first pod is gone', async () => (await podsOf('web')).length === 1);
+
+    t.deepEqual(logged('ignored'), []);
+    await admin.change(`${apps}/deployments/web`, { spec: { template: { spec: { hostUsers: false } } } });
+    const { ignored } = await manager.until('the unseen edit is reported', () => logged('ignored')[0]);
+    t.deepEqual(ignored, ['spec.template.spec.hostUsers']);
 
     await wholePod('cron', ({ metadata }) => metadata.uid !== firstRun.metadata.uid);
     await manager.stop();
@@ -236,6 +271,55 @@ for (const version of ['1.15', '1.21']) {
     );
   });
 }
+
+for (const version of ['1.15', '1.21']) {
+  test.serial(`controller-manager ${version} under the name manager makes pods from whole templates`, async (t) => {
+    const { admin, proxy } = await setUp();
+    const { namespace, apps, podsOf } = await workloadNamespace();
+    await admin.create(`${apps}/deployments`, workload('web'));
+    await admin.create(`${apps}/statefulsets`, statefulSet('db'));
+    const controllers = ['deployment', 'replicaset', 'statefulset'];
+    const manager = await startControllerManager(version, proxy, { controllers, name: 'manager' });
+    for (const app of ['web', 'db']) {
+      const pod = await manager.until(`${app} has a pod`, async () => (await podsOf(app))[0]);
+      t.like(pod.spec, sidecarTemplate(app).spec);
+    }
+    const line = (isWanted) =>
+      manager.until('it is logged', () =>
+        proxy.logs().find((each) => each.object?.includes(namespace) && isWanted(each)),
+      );
+    // 1.23 added `grpc`, and these bodies fit releases up to 1.24.
+    t.like(await line(({ guessed, object }) => guessed && object.endsWith('/pods')), {
+      guessed: ['spec.containers[0].readinessProbe.grpc'],
+    });
+    await line(({ dropped }) => dropped?.includes('data.spec.template.spec.initContainers[0].restartPolicy'));
+    await line(({ msg }) => /any claim .* may lack .*spec.dataSourceRef/.test(msg));
+    await manager.stop();
+    t.is((await admin.read(`${apps}/replicasets`)).items.length, 1);
+    t.is((await admin.read(`${apps}/controllerrevisions`)).items.length, 1);
+  });
+}
+
+test.serial("kubectl 1.15's rolling-update keeps newer fields through both of its copies", async (t) => {
+  const { admin, proxy } = await setUp();
+  const { namespace, core, podsOf, report } = await workloadNamespace();
+  const spec = { selector: { app: 'web' }, template: newerTemplate('app:1') };
+  const before = await admin.create(`${core}/replicationcontrollers`, { metadata: { name: 'web' }, spec });
+  const controllers = ['replicationcontroller', 'garbagecollector'];
+  const manager = await startControllerManager('1.21', proxy, { controllers });
+  const { start } = kubectl('1.15', proxy, { flags: [`--namespace=${namespace}`] });
+  const update = await start(['rolling-update', 'web', '--image=app:2', '--update-period=1ms', '--poll-interval=50ms']);
+
+  const after = await manager.until('the copy has taken the name', async () => {
+    for (const pod of await podsOf('web')) if (pod.status.phase === 'Pending') await report(pod, READY);
+    const stored = await admin.read(`${core}/replicationcontrollers/web`);
+    return stored.metadata.uid !== before.metadata.uid && stored;
+  });
+  t.is(await update.exited, 0);
+  await manager.stop();
+  before.spec.template.spec.containers[0].image = 'app:2';
+  t.deepEqual(after.spec.template.spec, before.spec.template.spec);
+});
 
 test.serial('controller-manager 1.15 leads by the Lease if told to, and by Endpoints only once allowed', async (t) => {
   const { admin, proxy } = await setUp();

@@ -134,19 +134,24 @@ test.serial('kubectl 1.9 scales with a typed PUT, which erases nothing, and its 
   t.deepEqual((await read()).spec.template, template);
 });
 
-test.serial("kubectl 1.15's rolling-update erases nothing from the controller that it updates", async (t) => {
-  async function begin(route: 'direct' | 'proxy') {
-    const context = await setUp('1.15', route);
-    const { read } = await createWorkload(context, 'replicationcontrollers');
-    // With no controller-manager it never finishes.
-    const update = await context.start(['rolling-update', 'web', '--image=app:2']);
-    const { spec } = await eventually('it is annotated', async () => {
-      const stored = await read();
-      return stored.metadata.annotations !== undefined && stored;
-    });
-    await update.stop();
-    return spec.template.spec.containers[0].startupProbe;
-  }
-  t.is(await begin('direct'), undefined);
-  t.like(await begin('proxy'), { tcpSocket: { port: 80 } });
-});
+for (const version of ['1.9', '1.15']) {
+  test.serial(`kubectl ${version}'s rolling-update erases nothing from the controller, or from its copy`, async (t) => {
+    async function begin(route: 'direct' | 'proxy') {
+      const context = await setUp(version, route);
+      const { admin } = context.cluster;
+      const collection = `/api/v1/namespaces/${context.namespace}/replicationcontrollers`;
+      await createWorkload(context, 'replicationcontrollers');
+      await admin.patch(`${collection}/web`, { metadata: { managedFields: [{}] } });
+      // With no controller-manager it never finishes.
+      const update = await context.start(['rolling-update', 'web', '--image=app:2']);
+      const both = await eventually('there is a copy', async () => {
+        const { items } = await admin.read(collection);
+        return items.length === 2 && items;
+      });
+      await update.stop();
+      return both.map(({ spec }) => spec.template.spec.containers[0].startupProbe?.tcpSocket.port);
+    }
+    t.deepEqual(await begin('direct'), [undefined, undefined]);
+    t.deepEqual(await begin('proxy'), [80, 80]);
+  });
+}

@@ -1,10 +1,12 @@
 /** Creates as an old controller makes them. controller-manager.test.ts runs the real ones. */
+import { Client } from '../../scripts/cluster/client.ts';
 import { encodeProtobuf } from '../../src/codec/protobuf/object.ts';
 import { builtInKnowledge } from '../../src/merge/knowledge.ts';
 import { project } from '../../src/merge/project.ts';
 import { userAgentOf } from '../support/agents.ts';
 import { sidecarTemplate } from '../support/cluster-workloads.ts';
 import { PROTOBUF, sharedCluster, test } from '../support/cluster.ts';
+import { goProtobuf } from '../support/go-protobuf.ts';
 import { startProxy } from '../support/proxy.ts';
 import { eventually, lazily } from '../support/wait.ts';
 
@@ -198,6 +200,145 @@ test("a StatefulSet's pod gets nothing from a later revision", async (t) => {
     t.regex(warningOf(reply), warning);
   }
   await eventually('the guess is logged', () => proxy.logs().find(({ guess }) => guess?.includes('StatefulSet')));
+});
+
+const CLAIM = { apiVersion: 'v1', kind: 'PersistentVolumeClaim' };
+const claimSpec = (storage = '1Gi') => ({
+  accessModes: ['ReadWriteOnce'],
+  resources: { requests: { storage } },
+  volumeAttributesClassName: 'gold',
+});
+
+test("a claim gets the fields of the StatefulSet's template that its name leads to", async (t) => {
+  const volumeClaimTemplates = [{ metadata: { name: 'my-data', labels: { tier: 'db' } }, spec: claimSpec() }];
+  const { cluster, proxy, old, pods } = await withOwner('statefulsets', { volumeClaimTemplates });
+  const claims = pods.replace(/pods$/, 'persistentvolumeclaims');
+  const blind = proxy.client({
+    ...(await cluster.user([{ verbs: ['create'], resources: ['persistentvolumeclaims'] }])),
+    userAgent,
+  });
+  const cases: [typeof old, string, string, string | undefined, RegExp][] = [
+    [old, 'my-data-a-0', '1Gi', 'gold', /^$/],
+    [cluster.admin, 'my-data-a-1', '1Gi', undefined, /^$/],
+    [old, 'my-data-a-2', '2Gi', undefined, /differs from the template of StatefulSet/],
+    [old, 'other-a-0', '1Gi', undefined, /^$/],
+    [old, 'my-data-b-0', '1Gi', undefined, /^$/],
+    [blind, 'my-data-a-3', '1Gi', undefined, /^$/],
+  ];
+  for (const [client, name, size, attributes, warning] of cases) {
+    const claim = { ...CLAIM, metadata: { name, labels: { app: 'a' } }, spec: claimSpec(size) };
+    const reply = await client.post(claims, decodedByOld(claim));
+    t.is(reply.json.spec.volumeAttributesClassName, attributes, name);
+    t.regex(warningOf(reply), warning);
+  }
+});
+
+test("a claim gets the fields of its pod's ephemeral volume", async (t) => {
+  const { cluster, old, pods } = await withOwner('replicasets');
+  const volumes = [{ name: 'scratch', ephemeral: { volumeClaimTemplate: { spec: claimSpec() } } }];
+  const pod = await cluster.admin.create(pods, { metadata: { name: 'p' }, spec: { containers, volumes } });
+  const post = (name: string) =>
+    old.post(
+      pods.replace(/pods$/, 'persistentvolumeclaims'),
+      decodedByOld({ ...CLAIM, metadata: { name, ownerReferences: ownedBy(pod) }, spec: claimSpec() }),
+    );
+  t.is((await post('p-scratch')).json.spec.volumeAttributesClassName, 'gold');
+  const other = await post('p-other');
+  t.deepEqual([other.json.spec.volumeAttributesClassName, warningOf(other)], [undefined, '']);
+});
+
+test('a revision is stored as it was sent, with a warning if rollout undo would drop a field', async (t) => {
+  const { cluster, old, root, owner, template } = await withOwner('statefulsets');
+  const post = (name: string, recorded) =>
+    old.post(`${root}/controllerrevisions`, {
+      metadata: { name, ownerReferences: ownedBy(owner) },
+      revision: 1,
+      data: { spec: { template: { ...recorded, $patch: 'replace' } } },
+    });
+  t.is(warningOf(await post('whole', template)), '');
+  const reply = await post('lossy', knownPartOf(template));
+  t.regex(warningOf(reply), /dropped data.spec.template.spec.initContainers\[0\].restartPolicy, .*rollout undo/);
+
+  // This is the patch that `kubectl rollout undo` sends.
+  const contentType = 'application/strategic-merge-patch+json';
+  const undone = await cluster.admin.patch(`${root}/statefulsets/a`, reply.json.data, { contentType });
+  t.deepEqual(undone.json.spec.template, knownPartOf(template));
+});
+
+test('a copy of a controller that the proxy cannot find is forwarded with a warning', async (t) => {
+  const { old, pods } = await withOwner('replicasets');
+  const post = (metadata) =>
+    old.post(pods.replace(/pods$/, 'replicationcontrollers'), { metadata, spec: { template: knownPartOf(TEMPLATE) } });
+  t.regex(warningOf(await post({ name: 'copy', uid: 'gone' })), /no ReplicationController .* has the UID/);
+  t.is(warningOf(await post({ name: 'new' })), '');
+});
+
+test('an edit that the Deployment controller cannot see is reported, once for each generation', async (t) => {
+  const { cluster, proxy, root, owner, template } = await withOwner('deployments');
+  const { admin } = cluster;
+  const user = await cluster.user([{ verbs: ['*'], apiGroups: ['apps'], resources: ['*'] }]);
+  const old = proxy.client({ ...user, userAgent });
+  const labels = { app: 'a', 'pod-template-hash': '1' };
+  await admin.create(`${root}/replicasets`, {
+    metadata: { name: 'a-1', labels, ownerReferences: ownedBy(owner) },
+    spec: { selector: { matchLabels: labels }, template: { ...template, metadata: { labels } } },
+  });
+  async function observe(spec: object) {
+    const stored = await admin.change(`${root}/deployments/a`, { spec });
+    const status = { observedGeneration: stored.metadata.generation };
+    return warningOf(await old.put(`${root}/deployments/a/status`, decodedByOld({ ...stored, status })));
+  }
+  const plainInit = { initContainers: knownPartOf(template).spec.initContainers };
+
+  t.is(await observe({ replicas: 2 }), '');
+  t.regex(await observe({ template: { spec: plainInit } }), /edit of .*\[0\].restartPolicy, .*a-1.*rollout restart/);
+  t.is(await observe({}), '');
+  t.is(await observe({ template: { spec: { hostname: 'seen' } } }), '');
+  t.is((await cluster.audit({ user: user.name, resource: 'replicasets' })).length, 3);
+  const { clients } = await new Client({ url: proxy.adminUrl }).read('/clients');
+  t.like(
+    clients.find((row) => row.user === user.name),
+    { ignored: [{ path: 'spec.template.spec.initContainers[].restartPolicy', count: 1 }], verdict: 'needs-attention' },
+  );
+});
+
+/** Creates a pod as a Go program of some release does when no rule identifies it, and gives the verbs that it cost. */
+async function inferredCreate({ cluster, proxy, pods }, pod, release: number, verbs = ['*']) {
+  const user = await cluster.user([{ verbs, apiGroups: ['*'], resources: ['*'] }]);
+  const client = proxy.client({ ...user, userAgent: 'manager/v0.0.0' });
+  const reply = await client.post(pods, goProtobuf(pod, release), {
+    contentType: PROTOBUF,
+    accept: 'application/json',
+  });
+  const audited = await cluster.audit({ user: user.name, userAgent: 'manager/v0.0.0' });
+  return { ...reply, verbs: audited.map(({ verb }) => verb) };
+}
+
+test("an inferred client's pod is restored, and costs a read only if it proves something and has an owner", async (t) => {
+  const context = await withOwner('replicasets');
+  const pod = context.podOf(context.template);
+  const cases: [object, number, string[], { sidecar: boolean; verbs: string[] }, RegExp][] = [
+    [pod, 21, ['*'], { sidecar: true, verbs: ['get', 'create'] }, /^$/],
+    [pod, 34, ['*'], { sidecar: false, verbs: ['create'] }, /^$/],
+    [{ ...pod, metadata: { name: 'alone' } }, 21, ['*'], { sidecar: false, verbs: ['create'] }, /^$/],
+    [pod, 21, ['create'], { sidecar: false, verbs: ['get', 'list', 'create'] }, /unchecked, because the caller lacks/],
+  ];
+  for (const [sent, release, allowed, expected, warning] of cases) {
+    const reply = await inferredCreate(context, sent, release, allowed);
+    t.deepEqual({ sidecar: isSidecar(reply), verbs: reply.verbs }, expected);
+    t.regex(warningOf(reply), warning);
+  }
+});
+
+test("a field inside an inferred client's range is a guess, and is left out if it grants access", async (t) => {
+  const securityContext = { seccompProfile: { type: 'Unconfined' } };
+  const template = sidecarTemplate('a', { containers, securityContext, setHostnameAsFQDN: true });
+  const context = await withOwner('replicasets', { template });
+  const reply = await inferredCreate(context, context.podOf(context.template), 15);
+  t.true(isSidecar(reply));
+  t.like(reply.json.spec, { setHostnameAsFQDN: true, securityContext: { seccompProfile: undefined } });
+  t.regex(warningOf(reply), /kept spec.setHostnameAsFQDN, .* by guessing .* fits 1.\d+ to 1.24/);
+  t.regex(warningOf(reply), /dropped spec.securityContext.seccompProfile, .* grants access/);
 });
 
 test('an observer names what the pod loses, and changes nothing', async (t) => {

@@ -145,11 +145,25 @@ const cases: Record<string, any> = {
     sent: workload({ initContainers: [app(probe)], containers: [db] }),
     findings: ['unexpected spec.template.spec.initContainers[0].startupProbe'],
   },
-  'to delete an item and add a different one to another list is no move': {
+  'an item that is moved, renamed and edited says what it drops too': {
     client: userAgentOf('1.15'),
     request: `PUT ${DEPLOYMENT}`,
     stored: workload({ containers: [app(probe), db] }),
-    sent: workload({ initContainers: [app({ name: 'setup' })], containers: [db] }),
+    sent: workload({ initContainers: [{ name: 'setup', image: 'setup:1' }], containers: [db] }),
+    findings: [`dropped ${STARTUP_PROBE}`],
+  },
+  'so does one that takes the place of a similar item in the other list': {
+    client: userAgentOf('1.15'),
+    request: `PUT ${DEPLOYMENT}`,
+    stored: workload({ initContainers: [app({ name: 'setup' })], containers: [app(probe), db] }),
+    sent: workload({ initContainers: [app({ name: 'first' })], containers: [db] }),
+    findings: [`dropped ${STARTUP_PROBE}`],
+  },
+  'to delete an item and add one of another type is no move': {
+    client: userAgentOf('1.15'),
+    request: `PUT ${DEPLOYMENT}`,
+    stored: workload({ containers: [app(probe), db] }),
+    sent: workload({ volumes: [{ name: 'app', emptyDir: {} }], containers: [db] }),
   },
   'a guess that would carry a port range to another peer is a doubt': {
     client: userAgentOf('1.15'),

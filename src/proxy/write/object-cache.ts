@@ -60,6 +60,17 @@ export class ObjectCache {
     if (plan.kind !== undefined && stringAt(object, 'kind') !== plan.kind) return undefined;
     return stringAt(object, 'metadata', 'resourceVersion') === resourceVersion ? object : undefined;
   }
+
+  /** The object with this UID, of the collection that the request creates in, as the caller last saw it. It may be gone. */
+  recallByUid(request: PlannedRequest, uid: string): JsonObject | undefined {
+    const collection = keyOf(request, '*').replace(/[^/]*$/, '');
+    for (const [key, response] of this.#responses.entries()) {
+      if (!key.startsWith(collection) || !response.body.includes(uid)) continue;
+      const object = wholeObject(request.plan, response);
+      if (stringAt(object, 'metadata', 'uid') === uid) return object;
+    }
+    return undefined;
+  }
 }
 
 function isAsStored({ context, plan }: PlannedRequest, response: BufferedResponse): boolean {

@@ -1,40 +1,82 @@
-/** Reading, as the caller, the workload that a new object was made from. */
+/** Reading, as the caller, what a new object was made from, and what a workload has made. */
 
-import { type Json, listAt } from '../../api/json.ts';
+import { type Json, type JsonObject, listAt, stringAt } from '../../api/json.ts';
+import type { ResourceRef } from '../../api/request.ts';
+import { StatusError } from '../../api/status.ts';
+import type { Finding } from '../../merge/findings.ts';
+import { objectRefOf } from '../../skew/plan.ts';
 import type { Origin } from '../../skew/templates/restore.ts';
-import { revisionsTarget } from '../../skew/templates/revisions.ts';
+import { needsRevisions } from '../../skew/templates/revisions.ts';
+import { ignoredEdits } from '../../skew/templates/rollout.ts';
+import { ownedBy, ownedTarget, type Source } from '../../skew/templates/source.ts';
 import type { ObjectBody } from '../../skew/write-body.ts';
 import { objectOf, succeeded } from '../../upstream/response.ts';
 import type { WriteRequest } from './attempt.ts';
 import { askAsCaller, missingRight, readFirst, type Stored } from './stored.ts';
 
+type Failed = Extract<Stored, { is: 'failed' }>;
+
 /**
- * Nothing for an object that names no workload. A read that fails for a passing reason is the answer to the create: the
- * controller tries again, whereas an object that is made without its fields stays so.
+ * Nothing for an object that was made from no template. A read that fails for a passing reason is the answer to the
+ * create: the controller tries again, whereas an object that is made without its fields stays so.
  */
 export async function readOrigin(
   request: WriteRequest,
-  { owner: reference, object }: ObjectBody,
-): Promise<Origin | Extract<Stored, { is: 'failed' }> | undefined> {
-  if (reference === undefined) return undefined;
-  const { context, plan, denials } = request;
-  const { ref } = reference;
+  { sources = [], object: made }: ObjectBody,
+): Promise<Origin | Failed | undefined> {
+  for (const source of sources) {
+    const read = await readSource(request, source, made);
+    if (read.is === 'failed') return read;
+    if (read.is === 'found') {
+      const { object } = read;
+      const collection = { ...source.ref, resource: 'controllerrevisions' };
+      const revisions = needsRevisions(source, object, made) ? await listOwned(request, collection, object) : [];
+      return Array.isArray(revisions) ? { is: 'found', source, object, revisions } : revisions;
+    }
+    if (!source.maker.isOptional) return { ...read, source };
+    // A caller that may not read templates has copied none.
+    if (read.is === 'forbidden') break;
+  }
+  return undefined;
+}
+
+/** Follows a write that has been stored, so it finds nothing rather than fail. */
+export async function checkRollout(request: WriteRequest, deployment: JsonObject): Promise<Finding[]> {
+  const { plan } = request;
+  try {
+    const replicaSets = await listOwned(request, { ...objectRefOf(plan), resource: 'replicasets' }, deployment);
+    return Array.isArray(replicaSets) ? ignoredEdits(plan, deployment, replicaSets) : [];
+  } catch (error) {
+    if (error instanceof StatusError) return [];
+    throw error;
+  }
+}
+
+/** An object with another UID, or with no template for `made`, counts as absent. */
+async function readSource(request: WriteRequest, { maker, ref, uid }: Source, made: JsonObject): Promise<Stored> {
+  const { context, denials, objects } = request;
+  if (ref.name === undefined) {
+    const object = uid === undefined ? undefined : objects.recallByUid(request, uid);
+    return object === undefined ? { is: 'absent' } : { is: 'found', object };
+  }
   const ways = (['get', 'list'] as const).map((verb) => ({ verb, ref }));
   const read = await readFirst(
     request,
     ways.filter((way) => !denials.isCertain(context, way)),
   );
-  if (read === undefined) return { reference, is: 'forbidden', because: `the caller lacks ${missingRight(ref)}` };
-  if (read.is !== 'found') return read.is === 'absent' ? { reference, is: 'absent' } : read;
+  if (read === undefined) return { is: 'forbidden', because: `the caller lacks ${missingRight(ref)}` };
+  if (read.is !== 'found') return read;
+  const isSame = uid === undefined || stringAt(read.object, 'metadata', 'uid') === uid;
+  return isSame && maker.templateOf(read.object, made) !== undefined ? read : { is: 'absent' };
+}
 
-  let revisions: Json[] = [];
-  const target = revisionsTarget(reference, read.object, object);
-  const listing = { verb: 'list', ref: { ...ref, resource: 'controllerrevisions' } } as const;
-  if (target !== undefined && !denials.isCertain(context, listing)) {
-    const response = await askAsCaller(request, target);
-    if (succeeded(response)) revisions = listAt(objectOf(response, plan.serverRelease), 'items');
-    else if (response.status === 403) denials.add(context, listing);
-    else if (response.status !== 404) return { is: 'failed', response };
-  }
-  return { reference, is: 'found', owner: read.object, revisions };
+/** None if the caller may not list them. */
+async function listOwned(request: WriteRequest, ref: ResourceRef, owner: JsonObject): Promise<Json[] | Failed> {
+  const { context, plan, denials } = request;
+  const listing = { verb: 'list', ref: { ...ref, name: undefined } } as const;
+  if (denials.isCertain(context, listing)) return [];
+  const response = await askAsCaller(request, ownedTarget(listing.ref, owner));
+  if (succeeded(response)) return ownedBy(owner, listAt(objectOf(response, plan.serverRelease), 'items'));
+  if (response.status === 403) denials.add(context, listing);
+  return response.status === 403 || response.status === 404 ? [] : { is: 'failed', response };
 }

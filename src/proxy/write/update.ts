@@ -12,6 +12,7 @@ import { encodeObject, MEDIA_TYPES } from '../../codec/encoding.ts';
 import { decodeProtobuf, encodeProtobuf, needsProtobuf } from '../../codec/protobuf/object.ts';
 import { createMergePatch } from '../../merge/merge-patch.ts';
 import { type Plan, servedTypeOf } from '../../skew/plan.ts';
+import { observesEdit } from '../../skew/templates/rollout.ts';
 import { type ObjectBody, type RawBody, uncarriable } from '../../skew/write-body.ts';
 import { isSameObject } from '../../skew/write.ts';
 import { type BufferedResponse, invalidFields, succeeded } from '../../upstream/response.ts';
@@ -25,7 +26,7 @@ import {
   type WriteRequest,
   type WriteResult,
 } from './attempt.ts';
-import { readOrigin } from './origin.ts';
+import { checkRollout, readOrigin } from './origin.ts';
 import { NO_OBJECT, sendPatch } from './patch.ts';
 
 /** With these, a patch was turned away before anything was stored, and a PUT may fare differently. */
@@ -51,10 +52,12 @@ export function update(request: WriteRequest, body: ObjectBody): Promise<WriteRe
 
     const resolution = resolve(request, body, stored.object);
     const refusal = required === undefined ? await tryUnconditional(request, body, resolution.intended) : undefined;
-    return (
-      refusal ??
-      deliver(request, resolution, ({ intended }) => replace(request, body, stored.object, pinned(intended, version)))
+    if (refusal !== undefined) return refusal;
+    const result = await deliver(request, resolution, ({ intended }) =>
+      replace(request, body, stored.object, pinned(intended, version)),
     );
+    if (!succeeded(result.response) || !observesEdit(request.plan, stored.object, body.object)) return result;
+    return { ...result, findings: [...result.findings, ...(await checkRollout(request, stored.object))] };
   });
 }
 

@@ -61,6 +61,7 @@ export async function renderMetrics(observed: Observed): Promise<{ type: string;
   add('fields_kept_total', 'Field paths that writes kept for certain.', byFate('kept'));
   add('fields_guessed_total', 'Field paths that were kept on a guessed list item.', byFate('guessed'));
   add('fields_dropped_total', 'Unknown field paths that were dropped with a warning.', byFate('dropped'));
+  add('fields_ignored_total', 'Field paths whose edit an old controller did not act on.', byFate('ignored'));
   add('fields_at_risk_total', 'Field paths that --observe did not keep.', byFate('atRisk'));
   add('fields_unexpected_total', "Field paths that were newer than their writer's release.", byFate('unexpected'));
   add('unchecked_writes_total', 'Writes that were forwarded without a check for lost fields.', byFate('unchecked'));

@@ -1,49 +1,82 @@
-/** A new object + its owner → the object with the fields of the template that the client could not copy. */
+/** A new object + what it was made from → the object with the fields that the client could not copy. */
 
-import { equal, type Json, type JsonObject, objectAt, own, stringAt, valueAt, withValue } from '../../api/json.ts';
+import { equal, type Json, type JsonObject, listAt, objectAt, own, valueAt, withValue } from '../../api/json.ts';
+import { formatRange, type ReleaseRange } from '../../api/release.ts';
 import { canonicalize } from '../../merge/canonicalize.ts';
-import type { Finding } from '../../merge/findings.ts';
-import { type Knowledge, knowledgeAt } from '../../merge/knowledge.ts';
-import { unknownPaths } from '../../merge/project.ts';
+import { type Finding, pathsOf } from '../../merge/findings.ts';
+import { builtInKnowledge, type Knowledge, knowledgeAt } from '../../merge/knowledge.ts';
+import { formatPath, valueAtPath, withoutPaths } from '../../merge/path.ts';
+import { unknownPaths, valuesAtStake } from '../../merge/project.ts';
 import { restore, type Restored } from '../../merge/restore.ts';
-import { CONTROLLERS_OWN_KEYS, type Maker } from './makers.ts';
-import type { OwnerReference } from './owner.ts';
-import { lineageOf } from './revisions.ts';
+import { grantsAccess } from '../../merge/stakes.ts';
+import { leastKnowledge } from '../infer.ts';
+import type { Plan } from '../plan.ts';
+import { CONTROLLERS_OWN_KEYS } from './makers.ts';
+import { findingsForRevision, lineageOf } from './revisions.ts';
+import { knowledgeOfSpec, type Source } from './source.ts';
 
-/** What the front end found, as the caller, by following an owner reference. */
-export type Origin = { readonly reference: OwnerReference } & (
-  | { readonly is: 'found'; readonly owner: JsonObject; readonly revisions: readonly Json[] }
-  | { readonly is: 'absent' }
-  | { readonly is: 'forbidden'; readonly because: string }
-);
+/** What the front end found, as the caller, by looking for a source. */
+export type Origin = Found | ({ readonly source: Source } & Missing);
 
-/**
- * Restores only from a template that looks the same to the client as what it sent, apart from what the owner's
- * controller adds. Any other object is left as it is, with an `unchecked` finding.
- */
-export function restoreFromTemplate(sent: JsonObject, origin: Origin, knowledge: Knowledge): Restored {
-  const { maker, ref, uid } = origin.reference;
-  const named = `${maker.kind} "${ref.name}"`;
-  const asSent = (because: string): Restored => ({ intended: sent, findings: [{ is: 'unchecked', because }] });
-  if (origin.is === 'forbidden') return asSent(`${origin.because}, to read the template of its ${maker.kind}`);
-  if (origin.is === 'absent' || stringAt(origin.owner, 'metadata', 'uid') !== uid) {
-    return asSent(`no ${named} has the UID in its owner reference, so there is no template to restore fields from`);
+interface Found {
+  readonly is: 'found';
+  readonly source: Source;
+  /** It has the source's UID, and a template for the new object. */
+  readonly object: JsonObject;
+  readonly revisions: readonly Json[];
+}
+
+type Missing = { readonly is: 'absent' } | { readonly is: 'forbidden'; readonly because: string };
+
+const CLAIM = { apiVersion: 'v1', kind: 'PersistentVolumeClaim' };
+
+/** An object that cannot be restored is left as it is, with a finding that says so. */
+export function restoreFromOrigin(plan: Plan, sent: JsonObject, origin: Origin, knowledge: Knowledge): Restored {
+  const { maker } = origin.source;
+  if (origin.is === 'forbidden') return asSent(sent, `${origin.because}, to read the template of its ${maker.kind}`);
+  if (origin.is === 'absent') {
+    const because = `no ${nameOf(origin.source)} has the UID that it names, so there is no template to restore fields from`;
+    return asSent(sent, because);
   }
 
-  const specPath = [...maker.to, 'spec'];
-  const spec = knowledgeAt(knowledge, specPath) ?? knowledge;
-  const { recorded, isSuperseded, doubt } = lineageOf(origin.reference, origin.owner, sent, origin.revisions);
+  // A body has no field that is newer than the oldest release that fits it, so that release sees all that was sent.
+  const least = leastKnowledge(plan) ?? knowledge;
+  const spec = knowledgeOfSpec(plan, maker, least) ?? least;
+  if (maker.makes === 'ControllerRevision') {
+    return { intended: sent, findings: findingsForRevision(sent, origin.source, origin.object, spec) };
+  }
+  // A copy is an edit of its original, as the body of a PUT is.
+  if (maker.makes === maker.kind) return restore(withValue(sent, ['spec'], origin.object['spec']), sent, least);
+
+  const restored = restoreFromTemplate(sent, origin, least, spec);
+  if (plan.inferred === undefined) return restored;
+  const { intended, findings } = withinRange(restored, plan.inferred, knowledge);
+  return { intended, findings: [...findings, ...uncheckedClaims(plan, plan.inferred, origin.object)] };
+}
+
+/** Restores only from a template that looks the same to the client as what it sent, apart from what its maker adds. */
+function restoreFromTemplate(sent: JsonObject, origin: Found, knowledge: Knowledge, spec: Knowledge): Restored {
+  const { source, object, revisions } = origin;
+  const { maker } = source;
+  const named = nameOf(source);
+  const { recorded, isSuperseded, doubt } = lineageOf(source, object, sent, revisions);
   // Only a newer controller can have recorded such fields, and then they are exactly this revision's.
   const isRecorded = unknownPaths(valueAt(recorded, 'spec') ?? {}, spec).length > 0;
   if (isSuperseded && !isRecorded) {
-    return asSent(`it is of an earlier revision of ${named}, which does not record what this client cannot see`);
+    return asSent(sent, `it is of an earlier revision of ${named}, which does not record what this client cannot see`);
   }
-  const template = isRecorded ? recorded : objectAt(origin.owner, ...maker.from);
-  if (template === undefined || !isMadeFrom(sent, template, { maker, owner: origin.owner, spec })) {
-    return asSent(`it differs from the template of ${named}, so it lacks any field that this client does not know`);
+  const template = (isRecorded ? recorded : maker.templateOf(object, sent)) ?? {};
+  if (maker.isOptional && valuesAtStake(template['spec'] ?? {}, spec).length === 0) {
+    return { intended: sent, findings: [] };
+  }
+  if (!isMadeFrom(sent, template, origin, spec)) {
+    return asSent(
+      sent,
+      `it differs from the template of ${named}, so it lacks any field that this client does not know`,
+    );
   }
 
-  const { intended, findings } = restore(withValue(sent, specPath, template['spec']), sent, knowledge);
+  const { intended, findings } = restore(withValue(sent, [...maker.to, 'spec'], template['spec']), sent, knowledge);
   if (findings.every(({ is }) => is === 'unexpected')) return { intended: sent, findings };
   if (isRecorded || doubt === undefined) return { intended, findings };
   const guess = `that it is due the present template of ${named}, although ${doubt}`;
@@ -55,19 +88,54 @@ export function restoreFromTemplate(sent: JsonObject, origin: Origin, knowledge:
   };
 }
 
-function isMadeFrom(
-  sent: JsonObject,
-  template: JsonObject,
-  { maker, owner, spec }: { maker: Maker; owner: JsonObject; spec: Knowledge },
-): boolean {
-  const made = objectAt(sent, ...maker.to) ?? {};
-  const appearance = (object: JsonObject): Json => {
-    const whole = objectAt(object, 'spec') ?? {};
-    return canonicalize(maker.comparable?.(whole, owner) ?? whole, spec);
+function isMadeFrom(sent: JsonObject, template: JsonObject, { source, object }: Found, spec: Knowledge): boolean {
+  const { to, comparable } = source.maker;
+  const made = objectAt(sent, ...to) ?? {};
+  const canonicalSpec = (holder: JsonObject): Json => {
+    const whole = objectAt(holder, 'spec') ?? {};
+    return canonicalize(comparable?.(whole, object) ?? whole, spec);
   };
   const hasAll = (map: string): boolean =>
     Object.entries(objectAt(template, 'metadata', map) ?? {}).every(
       ([key, value]) => CONTROLLERS_OWN_KEYS.has(key) || own(objectAt(made, 'metadata', map) ?? {}, key) === value,
     );
-  return hasAll('labels') && hasAll('annotations') && equal(appearance(template), appearance(made));
+  return hasAll('labels') && hasAll('annotations') && equal(canonicalSpec(template), canonicalSpec(made));
+}
+
+/**
+ * A client may know the fields that were added inside its range, which are those that `most` has. It left out all of
+ * them and nothing else, so it hardly meant to. Still, that is a guess, and a guess carries no field that grants access.
+ */
+function withinRange({ intended, findings }: Restored, range: ReleaseRange, most: Knowledge): Restored {
+  const guess = `that it is older than the field, although its protobuf fits ${formatRange(range)}`;
+  const judged = findings.map((finding): Finding => {
+    if (finding.is !== 'kept' && finding.is !== 'guessed') return finding;
+    const { path } = finding;
+    if (knowledgeAt(most, path.map(String)) === undefined) return finding;
+    return grantsAccess(path, valueAtPath(intended, path) ?? null)
+      ? { is: 'dropped', path, because: "it grants access, and without a rule the client's release is a guess" }
+      : { guess, ...finding, is: 'guessed' };
+  });
+  const withheld = judged.filter((finding, index) => finding !== findings[index]);
+  return { intended: withoutPaths(intended, pathsOf(withheld, 'dropped')), findings: judged };
+}
+
+/** An inferred client's claims name no owner, so they pass unread. Their pod is the first chance to say what they lack. */
+function uncheckedClaims({ serverRelease }: Plan, { first }: ReleaseRange, owner: JsonObject): Finding[] {
+  const claim = builtInKnowledge(CLAIM, CLAIM, first, serverRelease);
+  const paths = listAt(owner, 'spec', 'volumeClaimTemplates').flatMap((template) =>
+    claim === undefined ? [] : valuesAtStake(template, claim).map(([path]) => formatPath(path)),
+  );
+  if (paths.length === 0) return [];
+  const lacking = [...new Set(paths)].join(', ');
+  const because = `a claim names no owner, and no rule gives this client's release. It may lack ${lacking}`;
+  return [{ is: 'unchecked', what: 'any claim made for this pod', because }];
+}
+
+function asSent(sent: JsonObject, because: string): Restored {
+  return { intended: sent, findings: [{ is: 'unchecked', because }] };
+}
+
+function nameOf({ maker, ref }: Source): string {
+  return ref.name === undefined ? `${maker.kind} that the caller has just read` : `${maker.kind} "${ref.name}"`;
 }

@@ -4,9 +4,12 @@
  * compares its bytes with its own, and would take any difference for a hash collision.
  */
 
-import { type Json, type JsonObject, listAt, objectAt, stringAt, valueAt } from '../../api/json.ts';
-import { pathOf } from '../../api/request.ts';
-import type { OwnerReference } from './owner.ts';
+import { type Json, type JsonObject, objectAt, stringAt, valueAt } from '../../api/json.ts';
+import type { Finding } from '../../merge/findings.ts';
+import { type Knowledge, knowledgeAt } from '../../merge/knowledge.ts';
+import { isServerDefault } from '../../merge/project.ts';
+import { removals } from '../removals.ts';
+import type { Source } from './source.ts';
 
 const REVISION_LABEL = ['metadata', 'labels', 'controller-revision-hash'];
 
@@ -20,29 +23,28 @@ export interface Lineage {
   readonly doubt?: string | undefined;
 }
 
-/** The request target that lists the owner's revisions. Nothing if they could say no more than the owner does. */
-export function revisionsTarget(
-  { maker, ref }: OwnerReference,
+/** The fields of the owner's template that a new revision lacks. `spec` is what its writer is sure to know of a pod's. */
+export function findingsForRevision(
+  revision: JsonObject,
+  { maker }: Source,
   owner: JsonObject,
-  pod: JsonObject,
-): string | undefined {
-  if (!namesRevision(maker.kind, owner, pod)) return undefined;
-  const labels = Object.entries(objectAt(owner, 'spec', 'selector', 'matchLabels') ?? {});
-  const selector = labels.map(([key, value]) => `${key}=${stringAt(value) ?? ''}`).join();
-  const collection = pathOf({ ...ref, resource: 'controllerrevisions', name: undefined });
-  return `${collection}?labelSelector=${encodeURIComponent(selector)}`;
+  spec: Knowledge,
+): Finding[] {
+  const at = [...maker.to, 'spec'];
+  const template = objectAt(maker.templateOf(owner, revision), 'spec') ?? {};
+  const because =
+    'the controller compares the bytes of a ControllerRevision with its own. ' +
+    `"kubectl rollout undo" to this revision will remove them from the ${maker.kind}: apply its manifest instead`;
+  return removals(template, objectAt(revision, ...at) ?? {}, spec.served)
+    .filter(({ path }) => knowledgeAt(spec, path.map(String)) === undefined)
+    .filter(({ path, stored }) => !isServerDefault(spec, String(path.at(-1)), stored))
+    .map(({ path }) => ({ is: 'dropped', path: [...at, ...path], because }));
 }
 
-export function lineageOf(
-  { maker, ref, uid }: OwnerReference,
-  owner: JsonObject,
-  pod: JsonObject,
-  listed: readonly Json[],
-): Lineage {
-  if (!namesRevision(maker.kind, owner, pod)) return { isSuperseded: false };
-  const revisions = listed.filter((revision) =>
-    listAt(revision, 'metadata', 'ownerReferences').some((reference) => stringAt(reference, 'uid') === uid),
-  );
+/** `revisions` are those of the owner. */
+export function lineageOf(source: Source, owner: JsonObject, pod: JsonObject, revisions: readonly Json[]): Lineage {
+  const { maker, ref } = source;
+  if (!needsRevisions(source, owner, pod)) return { isSuperseded: false };
   // A StatefulSet's label is the revision's name, and a DaemonSet's is the hash at the end of it.
   const label = stringAt(pod, ...REVISION_LABEL);
   const own = revisions.find((revision) =>
@@ -56,10 +58,13 @@ export function lineageOf(
   };
 }
 
-/** The server counts a DaemonSet's templates, whoever can see the change. A pod with the present count needs no more. */
-function namesRevision(kind: string, owner: JsonObject, pod: JsonObject): boolean {
-  if (stringAt(pod, ...REVISION_LABEL) === undefined) return false;
-  if (kind !== 'DaemonSet') return kind === 'StatefulSet';
+/**
+ * Whether the owner's revisions could say more of a new object than the owner does. The server counts a DaemonSet's
+ * templates, whoever can see the change, so a pod with the present count needs no more.
+ */
+export function needsRevisions({ maker }: Source, owner: JsonObject, pod: JsonObject): boolean {
+  if (maker.makes !== 'Pod' || stringAt(pod, ...REVISION_LABEL) === undefined) return false;
+  if (maker.kind !== 'DaemonSet') return maker.kind === 'StatefulSet';
   const generation = stringAt(pod, 'metadata', 'labels', 'pod-template-generation') ?? '';
   return generation !== stringAt(owner, 'metadata', 'annotations', 'deprecated.daemonset.template.generation');
 }
