@@ -25,8 +25,9 @@ export function warningText(text: string): string {
   return plain.length > MAX_LENGTH ? `${plain.slice(0, MAX_LENGTH - 3)}...` : plain;
 }
 
-export function uncheckedText({ what = 'this write', because }: Extract<Finding, { is: 'unchecked' }>): string {
-  return `${what} was forwarded unchecked, because ${because}`;
+export function uncheckedText({ what, because }: Extract<Finding, { is: 'unchecked' }>): string {
+  if (what !== undefined) return `${what} went unchecked, because ${because}`;
+  return `this write was forwarded unchecked, because ${because}`;
 }
 
 /** The paths of the dropped fields, by the reason for which they were dropped. */
@@ -51,13 +52,19 @@ export function statedConsequence(findings: readonly Finding[]): string | undefi
 
 function fieldWarnings(findings: readonly Finding[]): string[] {
   const texts: string[] = [];
-  const say = (verb: string, paths: readonly Path[], rest: string): void => {
-    if (paths.length > 0) texts.push(`${verb} ${named(paths)}, which this client does not know, ${rest}`);
-  };
-  const guess = statedGuess(findings) ?? 'that a list item was edited and not replaced';
-  say('kept', pathsOf(findings, 'guessed'), `by guessing ${guess}. Check the result with a current client`);
-  for (const [because, paths] of dropsByReason(findings)) say('dropped', paths, `because ${because}`);
-  say('nothing acts on the edit of', pathsOf(findings, 'ignored'), `so ${statedConsequence(findings)}`);
+  const [guessed, ignored] = [pathsOf(findings, 'guessed'), pathsOf(findings, 'ignored')];
+  if (guessed.length > 0) {
+    const guess = `by guessing ${statedGuess(findings) ?? 'that a list item was edited and not replaced'}`;
+    texts.push(
+      `kept ${named(guessed)}, which this client does not know, ${guess}. Check the result with a current client`,
+    );
+  }
+  for (const [because, paths] of dropsByReason(findings)) {
+    texts.push(`dropped ${named(paths)}, which this client does not know, because ${because}`);
+  }
+  if (ignored.length > 0) {
+    texts.push(`this controller cannot see the edit of ${named(ignored)}, so ${statedConsequence(findings)}`);
+  }
   return texts;
 }
 

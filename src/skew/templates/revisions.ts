@@ -34,7 +34,7 @@ export function findingsForRevision(
   const template = objectAt(maker.templateOf(owner, revision), 'spec') ?? {};
   const because =
     'the controller compares the bytes of a ControllerRevision with its own. ' +
-    `"kubectl rollout undo" to this revision will remove them from the ${maker.kind}: apply its manifest instead`;
+    `"kubectl rollout undo" to this revision will remove what it lacks from the ${maker.kind}: apply a manifest instead`;
   return removals(template, objectAt(revision, ...at) ?? {}, spec.served)
     .filter(({ path }) => knowledgeAt(spec, path.map(String)) === undefined)
     .filter(({ path, stored }) => !isServerDefault(spec, String(path.at(-1)), stored))
