@@ -1,6 +1,5 @@
 import { executionAsyncResource } from 'node:async_hooks';
 import { setFlagsFromString } from 'node:v8';
-import { runInNewContext } from 'node:vm';
 
 const kept: object[] = [];
 
@@ -11,15 +10,4 @@ export function tuneRuntime(): void {
   // With none of `nextTick`'s records alive, a full collection frees their hidden class, and every later one takes five
   // times as long to make. Node's streams make several for each request.
   process.nextTick(() => kept.push(executionAsyncResource()));
-}
-
-let collect: (() => void) | undefined;
-
-/** V8 does not know the container's limit, and would leave a list that has been sent in memory beside the next one. */
-export function collectGarbage(): void {
-  if (collect === undefined) {
-    setFlagsFromString('--expose-gc');
-    collect = runInNewContext('gc') as () => void;
-  }
-  collect();
 }

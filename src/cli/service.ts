@@ -14,11 +14,11 @@ import { serveAdmin, serveMetrics } from '../server/admin/endpoints.ts';
 import type { Observed } from '../server/admin/observed.ts';
 import { listen, type ListenerOptions } from '../server/listener.ts';
 import { createNotices } from '../server/notices.ts';
+import { collectGarbage } from '../upstream/garbage.ts';
 import type { Upstream } from '../upstream/upstream.ts';
 import type { AssumedClient } from './assumed-client.ts';
 import { version } from './help.ts';
 import type { ServiceOptions } from './options.ts';
-import { collectGarbage } from './runtime.ts';
 
 export interface ServiceContext {
   readonly logger: Logger;

@@ -3,6 +3,7 @@ import { PassThrough, type Readable } from 'node:stream';
 
 import { StatusError } from '../api/status.ts';
 import type { Endpoint } from './endpoint.ts';
+import { countReceived } from './garbage.ts';
 import type { Controller, Handler } from './handler.ts';
 import { endToEndHeaders, type HeaderMap } from './headers.ts';
 import { noCredentials, objectionTo, unanswered, unreachable, unrelayable, type Servers } from './servers.ts';
@@ -146,6 +147,7 @@ export class Exchange implements Handler {
   }
 
   onResponseData(controller: Controller, chunk: Buffer): void {
+    countReceived(chunk.length);
     if (this.#phase === 'answering' && !this.#receiver.data(chunk)) controller.pause();
   }
 
