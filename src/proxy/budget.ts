@@ -1,14 +1,13 @@
-/** The one budget for all that the proxy holds in memory, and how callers share it. docs/limits.md has the rules. */
-import { LRUCache } from 'lru-cache';
-
+/**
+ * The one budget for all that the proxy holds in memory: who waits for room, who gives way, and who is refused.
+ * docs/limits.md has the rules.
+ */
 import { StatusError } from '../api/status.ts';
+import { takeTurn } from '../upstream/turns.ts';
 import type { Account, Awaited, Interrupt } from './account.ts';
 import { defaultBudget, MIB } from './budget-size.ts';
+import { type Holding, Shares, SMALL_BYTES } from './shares.ts';
 
-/** A lease renewal or a status report needs less than this. Room is kept for such, in the budget and in each share. */
-export const SMALL_BYTES = 512 * 1024;
-
-const SHARES = { acceptedCaller: 1 / 3, strangers: 1 / 8, arrivals: 1 / 4, small: 1 / 16 };
 const MAX_CACHE_BYTES = 8 * MIB;
 const POLL_MS = 250;
 
@@ -16,27 +15,11 @@ export interface BudgetOptions {
   readonly bytes?: number | undefined;
   /** How long a request waits for room. */
   readonly waitMs?: number;
-  /** How long an accepted request may stand still while others need its memory. */
+  /** While others need the memory, an accepted request may stand still for this long, and pass its share for twice that. */
   readonly graceMs?: number;
   readonly onRefusal?: (refusal: StatusError) => void;
   /** Has the garbage collector run, so that memory which was let go of is free before it is used again. */
   readonly collect?: () => void;
-}
-
-/** The requests that have one share: an accepted caller's, all the strangers', or all that are still arriving. */
-interface Group {
-  readonly share: number;
-  readonly members: Set<Holding>;
-  bytes: number;
-}
-
-interface Holding {
-  /** None for an anonymous caller, who is never remembered as accepted: anyone can be that caller. */
-  readonly key: string | undefined;
-  group: Group;
-  bytes: number;
-  isAccepted: boolean;
-  isClosed: boolean;
 }
 
 interface Pause {
@@ -55,15 +38,9 @@ export class Budget {
   readonly bytes: number;
   /** The part that is set aside for caches. Requests share the rest. */
   readonly cacheBytes: number;
-  held = 0;
   refusals = 0;
   readonly #options: BudgetOptions;
-  readonly #forRequests: number;
-  readonly #forLarge: number;
-  readonly #strangers: Group;
-  readonly #arrivals: Group;
-  readonly #callers = new Map<string, Group>();
-  readonly #acceptedKeys = new LRUCache<string, true>({ max: 4096, ttl: 60 * 60_000 });
+  readonly #shares: Shares;
   /** The one that has stood still for longest comes first. */
   readonly #interruptible = new Map<Holding, Pause>();
   readonly #waiters = new Map<Holding, Waiter>();
@@ -75,32 +52,43 @@ export class Budget {
     this.#options = options;
     this.bytes = options.bytes ?? defaultBudget();
     this.cacheBytes = Math.min(MAX_CACHE_BYTES, Math.floor(this.bytes / 12));
-    this.#forRequests = this.bytes - this.cacheBytes;
-    this.#forLarge = this.#forRequests * (1 - 2 * SHARES.small);
-    this.#strangers = this.#newGroup(SHARES.strangers);
-    this.#arrivals = this.#newGroup(SHARES.arrivals);
+    this.#shares = new Shares(this.bytes - this.cacheBytes);
+  }
+
+  get held(): number {
+    return this.#shares.held;
   }
 
   /** `key` tells callers apart. `isVerified` says that the proxy has checked this one's credentials itself. */
   open(key: string | undefined, isVerified = false): Account {
-    const isAccepted = key !== undefined && (isVerified || this.#acceptedKeys.has(key));
-    return this.#account(key, isAccepted ? this.#groupOf(key) : this.#strangers, isAccepted);
+    return this.#account(this.#shares.join(key, isVerified));
   }
 
-  /** For a request that has not all arrived, whose caller may not be known yet. */
-  openArrival(): Account {
-    return this.#account(undefined, this.#arrivals, false);
+  /**
+   * For a request that has not all arrived. `key` is that of an accepted caller whose connection it is on. Such arrivals
+   * have a share of their own, so that a caller's lists cannot cost it its uploads.
+   */
+  openArrival(key?: string): Account {
+    return key === undefined ? this.#account(this.#shares.joinArrivals()) : this.open(`arriving from ${key}`, true);
   }
 
-  #account(key: string | undefined, group: Group, isAccepted: boolean): Account {
-    const holding: Holding = { key, group, bytes: 0, isAccepted, isClosed: false };
-    group.members.add(holding);
+  isAccepted(key: string): boolean {
+    return this.#shares.isAccepted(key);
+  }
+
+  /** The API server has let a request of this caller's past authentication and authorization. */
+  accept(key: string): void {
+    this.#shares.accept(key);
+    this.#serveSoon();
+  }
+
+  #account(holding: Holding): Account {
     return {
       get bytes() {
         return holding.bytes;
       },
       growTo: (bytes) => this.#growTo(holding, bytes),
-      waitFor: (bytes) => this.#waitFor(holding, Math.min(bytes, this.#forLarge)),
+      waitFor: (bytes) => this.#waitFor(holding, Math.min(bytes, this.#shares.forLarge)),
       overdraw: (bytes) => {
         if (bytes <= holding.bytes || holding.isClosed) return;
         this.#makeRoom(holding, bytes);
@@ -108,15 +96,19 @@ export class Budget {
       },
       shrinkTo: (bytes) => this.#resize(holding, Math.min(bytes, holding.bytes)),
       interruptible: (interrupt, awaits) => this.#setInterrupt(holding, interrupt, awaits),
-      accepted: () => this.#accept(holding),
+      accepted: () => {
+        holding.isAccepted = true;
+        if (holding.key !== undefined) this.accept(holding.key);
+      },
       close: () => this.#close(holding),
     };
   }
 
   #growTo(holding: Holding, bytes: number): void {
     if (bytes <= holding.bytes) return;
-    if (bytes > this.#forLarge) throw this.#refusal(this.#neverFits());
-    if (holding.isClosed || !this.#makeRoom(holding, bytes)) throw this.#refusal(this.#noRoom());
+    if (holding.isClosed) throw this.#noRoom();
+    if (bytes > this.#shares.forLarge) throw this.#refusal(this.#neverFits());
+    if (!this.#makeRoom(holding, bytes)) throw this.#refusal(this.#noRoom());
     this.#resize(holding, bytes);
   }
 
@@ -128,10 +120,10 @@ export class Budget {
       this.#resize(holding, bytes);
       return undefined;
     }
-    // Those that wait hold memory too, and must leave the room that is kept for small requests.
-    const isInReserve = holding.bytes <= SMALL_BYTES && this.#excess(holding, holding.bytes, false).ofShare > 0;
-    if (isInReserve && !this.#makeRoom(holding, bytes)) {
-      return Promise.reject(this.#refusal(this.#noRoom()));
+    // Those that wait hold memory too, and must leave the reserve to requests that can go on.
+    if (holding.isSmall && holding.bytes > 0) {
+      if (!this.#makeRoom(holding, holding.bytes, false)) return Promise.reject(this.#refusal(this.#noRoom()));
+      this.#shares.resize(holding, holding.bytes, false);
     }
     return new Promise((resolve, reject) => {
       const settle = (refusal?: StatusError): void => {
@@ -149,72 +141,52 @@ export class Budget {
   #serveSoon(): void {
     if (this.#isServing || this.#waiters.size === 0) return;
     this.#isServing = true;
-    setImmediate(() => this.#serve());
+    void takeTurn().then(() => this.#serve());
   }
 
-  /** Admits one request in a turn of the event loop, so that the work of several does not add up to one long pause. */
+  /** Admits one request, whose next step then has this turn. Accepted callers go first, and take turns among themselves. */
   #serve(): void {
     this.#isServing = false;
     clearTimeout(this.#poll);
     const now = performance.now();
-    const queue = [...this.#waiters].sort(([a], [b]) => Number(b.isAccepted) - Number(a.isAccepted));
+    const queue = [...this.#waiters].sort(
+      ([a], [b]) => Number(b.isAccepted) - Number(a.isAccepted) || a.group.servedAt - b.group.servedAt,
+    );
+    // Otherwise a stream of strangers, each of which fits, could keep a large list from ever fitting.
+    let admitsStrangers = true;
     for (const [holding, { bytes, deadline, settle }] of queue) {
-      if (!this.#waiters.has(holding)) continue;
-      if (this.#makeRoom(holding, bytes)) {
+      if ((holding.isAccepted || admitsStrangers) && this.#makeRoom(holding, bytes)) {
         this.#resize(holding, bytes);
+        holding.group.servedAt = now;
         settle();
         return this.#serveSoon();
       }
       if (now >= deadline) settle(this.#refusal(this.#noRoom()));
+      else if (holding.isAccepted && this.#shares.excess(holding, bytes).ofShare <= 0) admitsStrangers = false;
     }
     this.#breakDeadlock(queue.filter(([holding]) => holding.bytes > 0 && this.#waiters.has(holding)));
-    if (this.#waiters.size > 0) this.#poll = setTimeout(() => this.#serve(), POLL_MS);
+    if (this.#waiters.size > 0) this.#poll = setTimeout(() => this.#serveSoon(), POLL_MS);
   }
 
-  /**
-   * If those that wait hold nearly all that is held, they are waiting for one another. One may then pass its share, or,
-   * if the budget itself is full, the last one gives way.
-   */
+  /** If none of those that wait with memory would fit even once all other requests had ended, the last one gives way. */
   #breakDeadlock(holders: readonly [Holding, Waiter][]): void {
-    const running = holders.reduce((rest, [{ bytes }]) => rest - bytes, this.held);
-    if (holders.length < 2 || running > SMALL_BYTES) return;
-    const [holding, waiter] =
-      holders
-        .toSorted(([a], [b]) => b.bytes - a.bytes)
-        .find(([each, { bytes }]) => each.isAccepted && this.#excess(each, bytes).ofBudget <= 0) ?? [];
-    if (holding === undefined || waiter === undefined) return holders.at(-1)?.[1].settle(this.#refusal(this.#noRoom()));
-    this.#resize(holding, waiter.bytes);
-    waiter.settle();
-  }
-
-  /** By how much `holding` at this size would pass its group's share, and the budget. */
-  #excess(holding: Holding, bytes: number, isSmall = bytes <= SMALL_BYTES): { ofShare: number; ofBudget: number } {
-    const { group } = holding;
-    const growth = bytes - holding.bytes;
-    let ofShare = group.bytes + growth - group.share - (isSmall ? SHARES.small * this.#forRequests : 0);
-    if (ofShare > 0) {
-      // A group's largest request does not count against its share, so that one large list can use most of the budget.
-      let largest = bytes;
-      for (const member of group.members) largest = Math.max(largest, member.bytes);
-      ofShare -= largest;
-    }
-    return { ofShare, ofBudget: this.held + growth - (isSmall ? this.#forRequests : this.#forLarge) };
+    const holdings = holders.map(([holding]) => holding);
+    const canGoOn = ([holding, { bytes }]: [Holding, Waiter], index: number): boolean =>
+      this.#shares.fitsBeside(holding, bytes, holdings.toSpliced(index, 1));
+    if (!holders.some(canGoOn)) holders.at(-1)?.[1].settle(this.#refusal(this.#noRoom()));
   }
 
   /** Whether `holding` fits at this size. If it would without some requests that stand still, those are given up. */
-  #makeRoom(holding: Holding, bytes: number): boolean {
-    let { ofShare, ofBudget } = this.#excess(holding, bytes);
+  #makeRoom(holding: Holding, bytes: number, isSmall?: boolean): boolean {
+    let { ofShare, ofBudget } = this.#shares.excess(holding, bytes, isSmall);
     if (ofShare <= 0 && ofBudget <= 0) return true;
-    const stalledBefore = performance.now() - (this.#options.graceMs ?? 5000);
+    const now = performance.now();
     const victims: [Holding, Interrupt][] = [];
-    for (const [other, { since, interrupt, awaits }] of this.#interruptible) {
+    for (const [other, pause] of this.#interruptible) {
       const isInGroup = other.group === holding.group;
       if (other === holding || other.bytes === 0 || (ofBudget <= 0 && !isInGroup)) continue;
-      const hasGrace = other.isAccepted || (other.key !== undefined && other.key === holding.key);
-      const givesWay =
-        awaits === 'caller' ? !hasGrace || since <= stalledBefore : holding.isAccepted && !other.isAccepted;
-      if (!givesWay) continue;
-      victims.push([other, interrupt]);
+      if (!this.#givesWay(other, pause, holding, bytes, now)) continue;
+      victims.push([other, pause.interrupt]);
       ofBudget -= other.bytes;
       if (isInGroup) ofShare -= other.bytes;
       if (ofShare <= 0 && ofBudget <= 0) break;
@@ -228,14 +200,26 @@ export class Budget {
     return true;
   }
 
+  /** Whether a request that stands still is given up, so that `to` can have `bytes`. */
+  #givesWay(paused: Holding, { since, awaits }: Pause, to: Holding, bytes: number, now: number): boolean {
+    if (awaits === 'proxy') return to.isAccepted && !paused.isAccepted;
+    const { graceMs = 5000 } = this.#options;
+    const hasGrace = paused.isAccepted || (paused.key !== undefined && paused.key === to.key);
+    if (!hasGrace || now - since >= graceMs) return true;
+    // A caller that reads a little every few seconds never stands still, and could keep what others are owed for ever.
+    const isOwed = to.isAccepted && to.group.bytes - to.bytes + bytes <= to.group.share;
+    return isOwed && now - paused.group.overSince >= 2 * graceMs;
+  }
+
   #resize(holding: Holding, bytes: number): void {
+    // Making room can end the very request that asked for it, if another on its connection gave way.
+    if (holding.isClosed) return;
     const growth = bytes - holding.bytes;
     if (growth < 0 && holding.bytes > SMALL_BYTES) this.#garbage -= growth;
-    holding.bytes = bytes;
-    holding.group.bytes += growth;
-    this.held += growth;
+    this.#shares.resize(holding, bytes);
+    const forRequests = this.bytes - this.cacheBytes;
     if (growth < 0) this.#serveSoon();
-    else if (this.held + this.#garbage > this.#forRequests && this.#garbage > this.#forRequests / 4) {
+    else if (this.held + this.#garbage > forRequests && this.#garbage > forRequests / 4) {
       this.#garbage = 0;
       this.#options.collect?.();
     }
@@ -247,48 +231,13 @@ export class Budget {
       this.#interruptible.set(holding, { since: performance.now(), awaits, interrupt });
   }
 
-  /** The caller's other requests stop being a stranger's too. */
-  #accept(holding: Holding): void {
-    const { key } = holding;
-    holding.isAccepted = true;
-    if (key === undefined) return;
-    this.#acceptedKeys.set(key, true);
-    if (holding.group !== this.#strangers) return;
-    for (const member of this.#strangers.members) {
-      if (member.key !== key) continue;
-      this.#leaveGroup(member);
-      member.isAccepted = true;
-      member.group = this.#groupOf(key);
-      member.group.members.add(member);
-      member.group.bytes += member.bytes;
-    }
-    this.#serveSoon();
-  }
-
   #close(holding: Holding): void {
     if (holding.isClosed) return;
-    holding.isClosed = true;
     this.#waiters.get(holding)?.settle(this.#noRoom());
     this.#interruptible.delete(holding);
     this.#resize(holding, 0);
-    this.#leaveGroup(holding);
-  }
-
-  #leaveGroup(holding: Holding): void {
-    const { group, key } = holding;
-    group.members.delete(holding);
-    group.bytes -= holding.bytes;
-    if (group.members.size === 0 && key !== undefined && this.#callers.get(key) === group) this.#callers.delete(key);
-  }
-
-  #groupOf(key: string): Group {
-    let group = this.#callers.get(key);
-    if (group === undefined) this.#callers.set(key, (group = this.#newGroup(SHARES.acceptedCaller)));
-    return group;
-  }
-
-  #newGroup(share: number): Group {
-    return { share: share * this.#forRequests, members: new Set(), bytes: 0 };
+    holding.isClosed = true;
+    this.#shares.leave(holding);
   }
 
   #refusal(refusal: StatusError): StatusError {
@@ -305,7 +254,7 @@ export class Budget {
   #neverFits(): StatusError {
     return new StatusError(
       413,
-      `this request needs more than the ${Math.floor(this.#forLarge / MIB)} MiB that one may hold: raise the ` +
+      `this request needs more than the ${Math.floor(this.#shares.forLarge / MIB)} MiB that one may hold: raise the ` +
         "container's memory limit or --memory-budget, or have the client list in pages or in JSON",
     );
   }

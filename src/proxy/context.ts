@@ -29,6 +29,8 @@ export interface RequestContext {
   hold(bytes: number): void;
   /** Sends a request as this caller. A handler has no other way to the server, so it cannot lend any rights. */
   send(request: Omit<UpstreamRequest, 'identity' | 'signal'>): Promise<UpstreamResponse>;
+  /** Adds `Warning` headers to the answer of a request that is then streamed. */
+  warn(texts: readonly string[]): void;
   /** Ends a watch, as the server does at its timeout. */
   end(): void;
   onClose(listener: () => void): void;
@@ -60,6 +62,11 @@ export interface Hook {
 export interface Interception {
   readonly reply?: Reply | undefined;
   readonly conversion?: Conversion | undefined;
+}
+
+/** A `Warning` header as in RFC 7234 section 5.5, with the code that Kubernetes uses. */
+export function warningHeader(text: string): string {
+  return `299 - "${text.replaceAll(/["\\]/g, '\\$&')}"`;
 }
 
 /** The same for two requests exactly when the server is given the same credentials. It does not reveal them. */

@@ -2,9 +2,11 @@
 import { StatusError } from '../api/status.ts';
 import type { Job } from '../codec/yaml/worker.ts';
 import { type BufferedResponse, bufferResponse } from '../upstream/response.ts';
+import { takeTurn } from '../upstream/turns.ts';
 import type { UpstreamResponse } from '../upstream/upstream.ts';
 import { MIB } from './budget-size.ts';
 import type { RequestContext } from './context.ts';
+import { SMALL_BYTES } from './shares.ts';
 
 /** Bytes of memory for each byte of a document: its text, its parsed form, and what is written from it. */
 const COST_PER_BYTE = 6;
@@ -22,6 +24,11 @@ function costOf(bytes: number): number {
   return Math.min(bytes * COST_PER_BYTE, 2 * bytes + MAX_PARSED_BYTES);
 }
 
+/** Await this between the costly steps of a request, such as parsing and restoring. A small request goes straight on. */
+export function turnIfLarge({ memory }: RequestContext): Promise<void> | undefined {
+  return memory.bytes > SMALL_BYTES ? takeTurn() : undefined;
+}
+
 /** Waits for room to work on a write's body, and on a stored object of the same size. Rejects with a 429. */
 export function roomForWrite({ memory }: RequestContext, bodyBytes: number): Promise<void> | undefined {
   return memory.waitFor(2 * costOf(bodyBytes));
@@ -31,15 +38,16 @@ export function roomForWrite({ memory }: RequestContext, bodyBytes: number): Pro
  * Reads an answer whole, beside a request body of `bodyBytes`. When there is no room, the answer to a read is given up
  * with a 429. The answer to a write is only held up, since the write may have been stored.
  */
-export function holdAnswer(
-  { memory }: RequestContext,
+export async function holdAnswer(
+  context: RequestContext,
   response: UpstreamResponse,
   to: 'read' | 'write',
   bodyBytes = 0,
 ): Promise<BufferedResponse> {
+  const { memory } = context;
   const base = costOf(bodyBytes);
   let hasWaited = false;
-  return bufferResponse(response, (size) => {
+  const whole = await bufferResponse(response, (size) => {
     const needed = base + costOf(size);
     if (needed <= memory.bytes) return undefined;
     if (size > SMALL_ANSWER_BYTES && !hasWaited) {
@@ -51,6 +59,8 @@ export function holdAnswer(
     else memory.overdraw(needed);
     return undefined;
   });
+  await turnIfLarge(context);
+  return whole;
 }
 
 /** Converts a large document between YAML and JSON in a thread. Rejects with a 400, a 413 or a 429. */

@@ -13,7 +13,8 @@ import { refuse } from '../upstream/refusal.ts';
 import type { Identity, Transport, UpstreamRequest, UpstreamResponse } from '../upstream/upstream.ts';
 import type { Account } from './account.ts';
 import type { Budget } from './budget.ts';
-import { identityKey, type Reply, type RequestContext } from './context.ts';
+import { callerOf } from './caller.ts';
+import { identityKey, type Reply, type RequestContext, warningHeader } from './context.ts';
 
 /** The server gives these only to a request that it has authenticated and authorized. */
 const ACCEPTED_FAILURES = new Set([404, 409, 422]);
@@ -65,11 +66,8 @@ export class HttpContext implements RequestContext {
 
   get memory(): Account {
     if (this.#memory !== undefined) return this.#memory;
-    const { credentials, headers } = this.identity;
-    const isVerified = credentials !== 'none';
-    // The server takes a caller with credentials of any other kind for an anonymous one.
-    const isNamed = isVerified || /^bearer [^ ]/i.test(String(headers['authorization']));
-    const memory = (this.#memory = this.#resources.budget.open(isNamed ? this.callerKey : undefined, isVerified));
+    const { key, isVerified } = callerOf(this.identity);
+    const memory = (this.#memory = this.#resources.budget.open(key, isVerified));
     this.onClose(() => memory.close());
     return memory;
   }
@@ -86,6 +84,10 @@ export class HttpContext implements RequestContext {
     const response = await this.#resources.upstream.send({ ...request, identity: this.identity, signal: this.signal });
     if (response.status < 300 || ACCEPTED_FAILURES.has(response.status)) this.memory.accepted();
     return response;
+  }
+
+  warn(texts: readonly string[]): void {
+    if (texts.length > 0 && !this.#response.headersSent) this.#response.setHeader('warning', texts.map(warningHeader));
   }
 
   end(): void {
@@ -110,7 +112,7 @@ export class HttpContext implements RequestContext {
     if (Buffer.isBuffer(body)) {
       this.#memory?.shrinkTo(body.length);
       response.writeHead(status, { ...headers, 'content-length': body.length });
-      if (body.length <= SLICE_BYTES) return void response.end(body);
+      if (body.length <= SLICE_BYTES) return this.#end(body);
       await this.#writeInSlices(body);
     } else {
       response.writeHead(status, headers).flushHeaders();
@@ -121,7 +123,13 @@ export class HttpContext implements RequestContext {
         else if (!writeBatched(response, chunk)) await this.#drained();
       }
     }
-    response.end();
+    this.#end();
+  }
+
+  /** The memory is held until the caller has read the end, which it may never do. */
+  #end(last?: Buffer): void {
+    this.#response.end(last);
+    if (this.#memory?.bytes) this.#memory.interruptible(() => this.#response.destroy());
   }
 
   /** Until the caller has read it, the proxy holds a piece of a stream both as it is sent and as it was parsed. */

@@ -1,10 +1,12 @@
-/** Charges the memory budget for requests that have begun to arrive: unfinished headers, and uploads on their way. */
-import { type IncomingMessage, setMaxIdleHTTPParsers } from 'node:http';
+/**
+ * Charges the memory budget for requests that have begun to arrive: unfinished headers, uploads on their way, and
+ * pipelined requests that wait for their turn.
+ */
+import { type IncomingMessage, type ServerResponse, setMaxIdleHTTPParsers } from 'node:http';
 import type { Duplex } from 'node:stream';
 
 import { StatusError } from '../api/status.ts';
 import type { Account } from '../proxy/account.ts';
-import type { Budget } from '../proxy/budget.ts';
 
 /** Most requests arrive in one read of less than this, and are never charged. */
 const FREE_BYTES = 4 * 1024;
@@ -12,10 +14,8 @@ const FREE_BYTES = 4 * 1024;
 const BUFFERED_BODY_BYTES = 64 * 1024;
 /** The parser copies unfinished headers whenever they grow, and TLS keeps the buffers that they came in. */
 const HEADER_COST_PER_BYTE = 4;
-/** So many in one turn of the event loop are a flood. */
-const REFUSALS_PER_TURN = 16;
-/** A client sends its first request well within this time of connecting. */
-const FIRST_REQUEST_MS = 1000;
+/** Node's objects for a request and its response. */
+const REQUEST_BYTES = 4 * 1024;
 /** Node keeps 1,000 parsers for later connections, each with the unfinished headers that it last had. */
 const IDLE_PARSERS = 16;
 
@@ -34,13 +34,13 @@ function parserOf(socket: Duplex): Parser | null | undefined {
 }
 
 export class Arrivals {
-  readonly #budget: Budget;
+  readonly #open: (socket: Duplex) => Account;
   readonly #refuse: (socket: Duplex, refusal: StatusError) => void;
   readonly #arrivals = new Map<Duplex, Arrival>();
-  #refusedThisTurn = 0;
 
-  constructor(budget: Budget, refuse: (socket: Duplex, refusal: StatusError) => void) {
-    this.#budget = budget;
+  /** `refuse` must close the socket. */
+  constructor(open: (socket: Duplex) => Account, refuse: (socket: Duplex, refusal: StatusError) => void) {
+    this.#open = open;
     this.#refuse = refuse;
     setMaxIdleHTTPParsers(IDLE_PARSERS);
   }
@@ -48,71 +48,72 @@ export class Arrivals {
   /** Call it each time that the HTTP server has taken the socket. */
   watch(socket: Duplex): void {
     const parser = parserOf(socket);
-    const slot = parser?.constructor.kOnExecute;
-    const afterRead = slot === undefined ? undefined : parser?.[slot];
-    if (!parser || slot === undefined || afterRead === undefined) return;
+    if (!parser) return;
     const arrival = this.#arrivals.get(socket) ?? this.#newArrival(socket);
+    const times = ++arrival.timesTaken;
+    // An upgrade takes the socket from the parser within a read. If it is declined, the server has it back by then.
+    const isParsed = (): boolean => Boolean(parserOf(socket)) && arrival.timesTaken === times;
+    const count = (read: unknown): void =>
+      typeof read === 'number' && isParsed() ? arrival.read(read) : arrival.release();
+    if (times > 1) {
+      // Node reads a socket natively only the first time. From now on the parser gets its input from `data` events.
+      const onData = (chunk: Buffer): void => {
+        if (!isParsed()) socket.off('data', onData);
+        count(chunk.length);
+      };
+      return void socket.on('data', onData);
+    }
+    const slot = parser.constructor.kOnExecute;
+    const afterRead = parser[slot];
+    if (afterRead === undefined) return;
     parser[slot] = (read) => {
-      // An upgrade takes the socket from the parser within this call.
       afterRead(read);
-      if (typeof read === 'number' && parserOf(socket) === parser) arrival.read(read);
-      else arrival.release();
+      count(read);
     };
   }
 
   headersArrived(request: IncomingMessage): void {
     const arrival = this.#arrivals.get(request.socket);
-    if (arrival !== undefined) [arrival.request, arrival.unusedSince] = [request, Infinity];
+    if (arrival !== undefined) arrival.request = request;
+  }
+
+  /** Node reads pipelined requests as fast as they come, however many of them wait. */
+  pipelined(response: ServerResponse): void {
+    this.#arrivals.get(response.req.socket)?.queue(response);
   }
 
   #newArrival(socket: Duplex): Arrival {
-    const arrival = new Arrival(this.#budget, (refusal) => {
-      this.#refuse(socket, refusal);
-      if (++this.#refusedThisTurn === 1) setImmediate(() => (this.#refusedThisTurn = 0));
-      if (this.#refusedThisTurn === REFUSALS_PER_TURN) this.#holdBack(refusal);
-    });
+    const arrival = new Arrival(
+      () => this.#open(socket),
+      (refusal) => this.#refuse(socket, refusal),
+    );
     this.#arrivals.set(socket, arrival);
     socket.on('close', () => {
       this.#arrivals.delete(socket);
-      arrival.release();
+      arrival.end();
     });
     return arrival;
   }
-
-  /**
-   * One turn of the event loop can read from every connection, and those that were cut give their memory back only at
-   * its end. So in a flood, the connections that are between requests wait for the next turn. Those that are late with
-   * their first request are cut unread, since even one read leaves a TLS buffer resident.
-   */
-  #holdBack(refusal: StatusError): void {
-    const late = performance.now() - FIRST_REQUEST_MS;
-    const paused: Duplex[] = [];
-    for (const [socket, { request, unusedSince }] of this.#arrivals) {
-      if (request !== undefined || socket.destroyed || !parserOf(socket)) continue;
-      if (unusedSince < late) this.#refuse(socket, refusal);
-      else if (!socket.isPaused()) paused.push(socket.pause());
-    }
-    setTimeout(() => paused.forEach((socket) => socket.resume()));
-  }
 }
 
-/** The request that is now arriving on one connection. */
+/** The request that is now arriving on one connection, and those before it that wait for their turn. */
 class Arrival {
   /** Set from the end of its headers to the end of its body. */
   request: IncomingMessage | undefined;
-  /** When the connection was opened, until its first request. */
-  unusedSince = performance.now();
-  readonly #budget: Budget;
+  /** How often the HTTP server has taken the socket. */
+  timesTaken = 0;
+  readonly #open: () => Account;
   readonly #refuse: (refusal: StatusError) => void;
   #bytes = 0;
   #account: Account | undefined;
-  #isRefused = false;
+  #queued: Set<Account> | undefined;
+  #hasEnded = false;
 
-  constructor(budget: Budget, refuse: (refusal: StatusError) => void) {
-    this.#budget = budget;
+  constructor(open: () => Account, refuse: (refusal: StatusError) => void) {
+    this.#open = open;
     this.#refuse = (refusal) => {
-      this.#isRefused = true;
-      this.release();
+      if (this.#hasEnded) return;
+      this.end();
       refuse(refusal);
     };
   }
@@ -123,26 +124,53 @@ class Arrival {
     if (request?.complete) {
       // The same read may have brought the start of the next request.
       const isMeasurable = total > FREE_BYTES && request.headers['transfer-encoding'] === undefined;
-      total = isMeasurable ? total - headSizeOf(request) - Number(request.headers['content-length'] ?? 0) : 0;
+      total = isMeasurable ? Math.min(bytes, total - headSizeOf(request) - declaredLengthOf(request)) : 0;
       this.release();
     }
     this.#bytes = Math.max(0, total);
-    if (total <= FREE_BYTES || this.#isRefused) return;
-    const account = (this.#account ??= this.#budget.openArrival());
-    account.interruptible(this.#refuse);
-    try {
-      account.growTo(
-        this.request ? Math.min(total, headSizeOf(this.request) + BUFFERED_BODY_BYTES) : total * HEADER_COST_PER_BYTE,
-      );
-    } catch (error) {
-      this.#refuse(StatusError.from(error));
-    }
+    if (total <= FREE_BYTES || this.#hasEnded) return;
+    this.#charge(
+      (this.#account ??= this.#open()),
+      this.request ? Math.min(total, headSizeOf(this.request) + BUFFERED_BODY_BYTES) : total * HEADER_COST_PER_BYTE,
+    );
+  }
+
+  queue(response: ServerResponse): void {
+    if (this.#hasEnded) return;
+    const { req: request } = response;
+    const account = this.#open();
+    (this.#queued ??= new Set()).add(account);
+    response.once('socket', () => {
+      this.#queued?.delete(account);
+      account.close();
+    });
+    const bodyBytes = request.headers['transfer-encoding'] === undefined ? declaredLengthOf(request) : Infinity;
+    this.#charge(account, REQUEST_BYTES + 2 * headSizeOf(request) + Math.min(bodyBytes, BUFFERED_BODY_BYTES));
   }
 
   release(): void {
     this.#account?.close();
     [this.#account, this.request, this.#bytes] = [undefined, undefined, 0];
   }
+
+  end(): void {
+    this.#hasEnded = true;
+    this.release();
+    for (const account of this.#queued ?? []) account.close();
+  }
+
+  #charge(account: Account, bytes: number): void {
+    account.interruptible(this.#refuse);
+    try {
+      account.growTo(bytes);
+    } catch (error) {
+      this.#refuse(StatusError.from(error));
+    }
+  }
+}
+
+function declaredLengthOf({ headers }: IncomingMessage): number {
+  return Number(headers['content-length'] ?? 0);
 }
 
 /** A little more than it was on the wire. */

@@ -22,6 +22,8 @@ export class Connections implements Traffic {
   readonly responses = new Map<number, number>();
   readonly #sockets = new Set<Duplex>();
   readonly #tunnels = new Set<Duplex>();
+  /** The connections of accepted callers, each with the caller's key in the memory budget. */
+  readonly #callers = new Map<Duplex, string>();
   /** Of pipelined requests only the last is here, since it also ends last. */
   readonly #answering = new Map<Duplex, ServerResponse>();
   readonly #onResponseClosed: (this: ServerResponse) => void;
@@ -54,6 +56,7 @@ export class Connections implements Traffic {
     socket.on('close', () => {
       this.#sockets.delete(socket);
       this.#tunnels.delete(socket);
+      this.#callers.delete(socket);
       this.#answering.delete(socket);
     });
   }
@@ -66,6 +69,23 @@ export class Connections implements Traffic {
 
   upgraded(socket: Duplex): void {
     this.#tunnels.add(socket);
+  }
+
+  accepted(socket: Duplex, key: string): void {
+    if (this.#sockets.has(socket)) this.#callers.set(socket, key);
+  }
+
+  /** None for a stranger's connection. */
+  callerOn(socket: Duplex): string | undefined {
+    return this.#callers.get(socket);
+  }
+
+  /** Whether it is between requests. A stranger's also counts while it waits for its caller to send or to read. */
+  isIdle(socket: Duplex): boolean {
+    const response = this.#answering.get(socket);
+    if (response === undefined) return !this.#tunnels.has(socket);
+    if (this.#callers.has(socket)) return false;
+    return !response.req.complete || response.socket !== socket || response.writableEnded || response.statusCode >= 400;
   }
 
   /** Whether an answer written straight to the socket would be read as the answer to the request now arriving. */

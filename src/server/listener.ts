@@ -8,12 +8,14 @@ import type { SecureContextOptions } from 'node:tls';
 import { StatusError } from '../api/status.ts';
 import type { Reloadable } from '../reload/reloader.ts';
 import { Budget } from '../proxy/budget.ts';
+import { callerOf } from '../proxy/caller.ts';
 import { refuse, refuseOnSocket } from '../upstream/refusal.ts';
 import type { Identity } from '../upstream/upstream.ts';
 import type { ListenAddress } from './address.ts';
 import { Arrivals } from './arrivals.ts';
 import { bind } from './bind.ts';
 import { Connections, type Traffic } from './connections.ts';
+import { IdleConnections } from './idle-connections.ts';
 import * as limits from './limits.ts';
 import { isTunnel, withoutUpgrade } from './upgrade.ts';
 import type { Notify } from './notices.ts';
@@ -35,7 +37,7 @@ export interface ListenerOptions {
   readonly handle: (request: http.IncomingMessage, response: http.ServerResponse, identity: Identity) => void;
   readonly tunnel: (request: http.IncomingMessage, socket: Duplex, head: Buffer, identity: Identity) => void;
   readonly notify: Notify;
-  /** Is charged for the requests that are still arriving. By default the listener has one of its own. */
+  /** Is charged for the requests that are still arriving, and sets the limit on idle connections. By default the listener has one of its own. */
   readonly budget?: Budget;
 }
 
@@ -48,14 +50,32 @@ export interface Listener {
 
 /** Serves HTTP/1.1, and hands on only the requests that are well-formed and whose caller has an identity. */
 export async function listen(options: ListenerOptions): Promise<Listener> {
-  const { identify, handle, tunnel, notify } = options;
+  const { identify, handle, tunnel, notify, budget = new Budget() } = options;
   const server = createServer(options);
   const connections = new Connections();
-  const arrivals = new Arrivals(options.budget ?? new Budget(), (socket, refusal) => {
-    // Closing gently would keep the memory for seconds more.
-    if (socket.writable && connections.canAnswerOn(socket)) refuseOnSocket(socket, refusal);
-    socket.destroy();
+  const arrivals = new Arrivals((socket) => budget.openArrival(connections.callerOn(socket)), cut);
+  const idle = new IdleConnections(connections, budget.bytes, (socket, status) => {
+    notify('closed an idle connection', { cause: status.message });
+    cut(socket, status);
   });
+
+  /** Closing gently would keep the memory for seconds more. */
+  function cut(socket: Duplex, status: StatusError): void {
+    if (socket.writable && connections.canAnswerOn(socket)) refuseOnSocket(socket, status);
+    socket.destroy();
+  }
+
+  /** A connection is a stranger's until it has carried a request of a caller that is, or turns out to be, accepted. */
+  function learnCaller(socket: Duplex, response: http.ServerResponse, identity: Identity): void {
+    const { key, isVerified } = callerOf(identity);
+    if (key === undefined) return;
+    if (isVerified || budget.isAccepted(key)) return connections.accepted(socket, key);
+    response.once('close', () => {
+      if (!response.headersSent || response.statusCode >= 300) return;
+      budget.accept(key);
+      connections.accepted(socket, key);
+    });
+  }
 
   function refusal(request: http.IncomingMessage, error: unknown): StatusError {
     const status = StatusError.from(error);
@@ -65,15 +85,19 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   }
 
   const connected = options.tls ? 'secureConnection' : 'connection';
+  server.on('connection', (socket: Duplex) => idle.opened(socket));
   server.on(connected, (socket: Duplex) => {
     connections.opened(socket);
+    idle.ready(socket);
     arrivals.watch(socket);
   });
 
   function serve(request: http.IncomingMessage, response: http.ServerResponse): void {
     try {
       limits.checkRequest(request);
-      handle(request, response, identify(request));
+      const identity = identify(request);
+      if (connections.callerOn(request.socket) === undefined) learnCaller(request.socket, response, identity);
+      handle(request, response, identity);
     } catch (error) {
       // A certificate is presented once for each connection, so only a new one can bring a renewed certificate.
       response.shouldKeepAlive = false;
@@ -86,8 +110,9 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
     arrivals.headersArrived(request);
     // A pipelined request waits for its turn, as at the API server. Until then its response would not hear that the
     // connection has closed, and whatever was taken for it would never be let go of.
-    if (response.socket) serve(request, response);
-    else response.once('socket', () => process.nextTick(serve, request, response));
+    if (response.socket) return serve(request, response);
+    arrivals.pipelined(response);
+    response.once('socket', () => process.nextTick(serve, request, response));
   });
 
   server.on('upgrade', (request, socket, head) => {

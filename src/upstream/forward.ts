@@ -35,6 +35,9 @@ class Relay implements Receiver {
   }
 
   start(status: number, headers: IncomingHttpHeaders, slow: boolean): void {
+    // `writeHead` would replace the proxy's own warnings with the server's.
+    const own = headers.warning === undefined ? undefined : this.#response.getHeader('warning');
+    if (own !== undefined) Object.assign(headers, { warning: [headers.warning, own].flat() });
     if (slow) this.#response.writeHead(status, headers).flushHeaders();
     else
       this.#held = { status, headers, chunks: [], bytes: 0, timer: setTimeout(() => this.#release(false), GATHER_MS) };

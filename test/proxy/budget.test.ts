@@ -4,6 +4,8 @@ import test from 'ava';
 
 import { defaultBudget, MIB, parseBudget } from '../../src/proxy/budget-size.ts';
 import { Budget } from '../../src/proxy/budget.ts';
+import { callerOf } from '../../src/proxy/caller.ts';
+import { takeTurn } from '../../src/upstream/turns.ts';
 
 const BUSY = { code: 429, message: /raise --memory-budget/ };
 const budgetOf = (options = {}) => new Budget({ bytes: 96 * MIB, ...options });
@@ -165,4 +167,121 @@ test('garbage is collected before its memory is given out again, and not for sma
   t.is(collections, 0);
   use(70 * MIB);
   t.is(collections, 1);
+});
+
+test("one caller's list and small requests leave room for a kubelet's", (t) => {
+  const budget = budgetOf();
+  budget.open('a', true).growTo(77 * MIB);
+  for (const size of [500_000, 1000]) fill(() => budget.open('a', true), size);
+  t.notThrows(() => budget.open('kubelet', true).growTo(100_000));
+  t.true(budget.held <= 88 * MIB);
+});
+
+test("what is held beyond the budget does not take a kubelet's room", (t) => {
+  const budget = budgetOf();
+  budget.open('a', true).overdraw(100 * MIB);
+  t.notThrows(() => budget.open('kubelet', true).growTo(100_000));
+  t.throws(() => budget.open('kubelet', true).growTo(MIB), BUSY);
+});
+
+test('requests that wait leave room for the small requests of their own caller', async (t) => {
+  const budget = budgetOf();
+  const accounts = fill(() => budget.open('a', true), 400_000);
+  const waits = Promise.allSettled(accounts.map((one) => one.waitFor(9 * MIB).finally(() => one.close())));
+  await Promise.resolve();
+  t.notThrows(() => budget.open('a', true).growTo(100_000));
+  await waits;
+  t.is(budget.held, 100_000);
+});
+
+test('small requests do not keep the largest from ever fitting', async (t) => {
+  const budget = budgetOf({ waitMs: 1 });
+  budget.open('kubelet', true).growTo(100_000);
+  await t.notThrowsAsync(budget.open('a', true).waitFor(200 * MIB));
+});
+
+test('a caller that reads slowly gives back what it holds beyond its share, to a caller within its own', (t) => {
+  const budget = budgetOf({ graceMs: 60_000 });
+  const slow = budget.open('slow', true);
+  let givenUp = 0;
+  slow.growTo(70 * MIB);
+  const later = (ms, key, isVerified, bytes) => () => {
+    const now = performance.now.bind(performance);
+    performance.now = () => now() + ms;
+    try {
+      slow.interruptible(() => givenUp++);
+      budget.open(key, isVerified).growTo(bytes);
+    } finally {
+      performance.now = now;
+    }
+  };
+  t.throws(later(0, 'kubelet', true, 18 * MIB), BUSY);
+  t.throws(later(121_000, 'stranger', false, 9 * MIB), BUSY);
+  t.throws(later(121_000, 'another list', true, 70 * MIB), BUSY);
+  t.notThrows(later(121_000, 'kubelet', true, 18 * MIB));
+  t.is(givenUp, 1);
+});
+
+test('callers that wait take turns, however many requests each has', async (t) => {
+  const budget = budgetOf();
+  const order = [];
+  const waits = ['a', 'a', 'a', 'kubelet'].map(async (key) => {
+    const account = budget.open(key, true);
+    await account.waitFor(70 * MIB);
+    order.push(key);
+    account.close();
+  });
+  await Promise.all(waits);
+  t.deepEqual(order, ['a', 'kubelet', 'a', 'a']);
+});
+
+test('strangers do not slip past an accepted caller that waits for room', async (t) => {
+  const budget = budgetOf();
+  const running = budget.open(undefined);
+  running.growTo(8 * MIB);
+  const order = [];
+  const waits = [
+    ['kubelet', true, 71 * MIB],
+    ['stranger', false, 8 * MIB],
+  ].map(async ([key, isVerified, bytes]) => {
+    const account = budget.open(key, isVerified);
+    await account.waitFor(bytes);
+    order.push(key);
+    account.close();
+  });
+  await takeTurn();
+  running.close();
+  await Promise.all(waits);
+  t.deepEqual(order, ['kubelet', 'stranger']);
+});
+
+test('a deadlock is broken while other requests run', async (t) => {
+  const budget = budgetOf();
+  budget.open('running', true).growTo(MIB);
+  const accounts = ['a', 'b'].map((key) => budget.open(key, true));
+  for (const account of accounts) account.growTo(30 * MIB);
+  const waits = accounts.map((account) => account.waitFor(60 * MIB).finally(() => account.close()));
+  t.deepEqual(
+    (await Promise.allSettled(waits)).map(({ status }) => status),
+    ['fulfilled', 'rejected'],
+  );
+});
+
+test('a request that ends while room is made for it holds nothing', (t) => {
+  const budget = budgetOf();
+  const [first, second] = [budget.openArrival(), budget.openArrival()];
+  first.growTo(40 * MIB);
+  first.interruptible(() => second.close());
+  second.growTo(40 * MIB);
+  t.is(budget.held, 0);
+});
+
+test('a token is one caller, however its header is written', (t) => {
+  const keyOf = (headers) => callerOf({ credentials: 'none', headers }).key;
+  const key = keyOf({ authorization: 'Bearer a' });
+  t.is(keyOf({ authorization: 'bEARER a more words' }), key);
+  t.is(keyOf({ authorization: 'Bearer a', 'impersonate-user': ['jane'] }), key);
+  t.not(keyOf({ authorization: 'Bearer b' }), key);
+  for (const headers of [{}, { authorization: 'Basic a' }, { authorization: 'Bearer  a' }])
+    t.is(keyOf(headers), undefined);
 });

@@ -8,7 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import test from 'ava';
 import { pino } from 'pino';
 
-import { Client, JSON_PATCH } from '../../scripts/cluster/client.ts';
+import { Client, JSON_PATCH, PROTOBUF } from '../../scripts/cluster/client.ts';
 import { encodeProtobuf } from '../../src/codec/protobuf/object.ts';
 import { loadSettings } from '../../src/config/load.ts';
 import { Budget } from '../../src/proxy/budget.ts';
@@ -245,4 +245,23 @@ test('the answer to a write is never refused for want of memory', async (t) => {
   budget.open('another', true).growTo(12 << 20);
   t.is((await client.get(NODE)).status, 429);
   t.is((await client.patch(NODE, { metadata: { labels: { a: 'b' } } })).status, 200);
+});
+
+test("an inferred client's write that finds no memory is streamed, with a warning beside the server's", async (t) => {
+  const budget = new Budget({ bytes: 16 << 20 });
+  const body = encodeProtobuf(stored('7', { providerID: 'x'.repeat(1_000_000) }), 15);
+  const received = [];
+  const handle = async (request, response) => {
+    received.push(await buffer(request));
+    answer(response, 200, stored('8'), received.length === 1 ? {} : { warning: '299 - "deprecated"' });
+  };
+  const { client } = await start(t, handle, { budget });
+  budget.open('another', true).growTo(12.5 * 2 ** 20);
+  const put = async () => (await client.put(NODE, body, { contentType: PROTOBUF, userAgent: 'manager' })).headers;
+  t.regex(
+    String((await put()).warning),
+    /^299 - "kube-skew-proxy: this write was forwarded unchecked, because .* budget/,
+  );
+  t.regex(String((await put()).warning), /^299 - "deprecated", ?299 - "kube-skew-proxy: this write was forwarded/);
+  t.true(received.every((bytes) => bytes.equals(body)));
 });

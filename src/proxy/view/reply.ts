@@ -22,7 +22,7 @@ import {
   succeeded,
 } from '../../upstream/response.ts';
 import type { UpstreamResponse } from '../../upstream/upstream.ts';
-import type { Reply } from '../context.ts';
+import { type Reply, warningHeader } from '../context.ts';
 import { convertYaml, holdAnswer } from '../hold.ts';
 import type { PlannedRequest } from '../send.ts';
 import { jsonList, protobufList } from './list.ts';
@@ -42,7 +42,8 @@ export async function wholeReply(
   let shown = response.body;
   if (changesAnswers(plan))
     shown = isLargeYaml(response) ? await shownYaml(request, response) : shownBody(plan, response);
-  if (warnings.length > 0) Object.assign(headers, { warning: [headers.warning ?? [], warnings.map(quoted)].flat() });
+  if (warnings.length > 0)
+    Object.assign(headers, { warning: [headers.warning ?? [], warnings.map(warningHeader)].flat() });
   if (gzipped === undefined) return { status, headers, body: shown };
   headers['content-encoding'] = 'gzip';
   return { status, headers, body: shown === response.body ? gzipped : await promisify(gzip)(shown, GZIP) };
@@ -127,9 +128,4 @@ async function shownYaml({ context, plan }: PlannedRequest, response: BufferedRe
     // A 429 would have the client send the write again.
     throw new StatusError(502, `the server answered ${response.status}, but ${messageOf(cause)}`, { cause });
   }
-}
-
-/** A `Warning` header as in RFC 7234 section 5.5, with the code that Kubernetes uses. */
-function quoted(text: string): string {
-  return `299 - "${text.replaceAll(/["\\]/g, '\\$&')}"`;
 }

@@ -1,7 +1,5 @@
 /** Reading the object that a write is about: as the caller, and in whichever way the caller's role allows. */
 
-import { setImmediate as nextTurn } from 'node:timers/promises';
-
 import { isObject, type JsonObject, listAt, stringAt } from '../../api/json.ts';
 import { pathOf, resourceNameOf, type ResourceRef } from '../../api/request.ts';
 import { preconditionOf } from '../../api/resource-version.ts';
@@ -11,8 +9,7 @@ import { objectRefOf, type Plan } from '../../skew/plan.ts';
 import type { WriteBody } from '../../skew/write-body.ts';
 import { ask } from '../../upstream/ask.ts';
 import { type BufferedResponse, objectOf, succeeded } from '../../upstream/response.ts';
-import { SMALL_BYTES } from '../budget.ts';
-import { holdAnswer } from '../hold.ts';
+import { holdAnswer, turnIfLarge } from '../hold.ts';
 import type { WriteRequest } from './attempt.ts';
 import type { Access } from './denial-cache.ts';
 
@@ -28,8 +25,12 @@ export type Stored =
 export async function readStored(request: WriteRequest, body: WriteBody): Promise<Stored> {
   const { context, plan, objects, denials } = request;
   const version = body.is === 'object' ? preconditionOf(body.object) : undefined;
+  if (version !== undefined) await turnIfLarge(context);
   const cached = version === undefined ? undefined : objects.recall(request, version);
-  if (cached !== undefined) return { is: 'found', object: cached };
+  if (cached !== undefined) {
+    await turnIfLarge(context);
+    return { is: 'found', object: cached };
+  }
 
   const isRequired = needsStoredObject(plan, body) || (body.atRisk && plan.old && plan.client.unreadable === 'refuse');
   const all = waysToRead(plan);
@@ -57,8 +58,7 @@ export async function readFirst(
     else {
       if (doubtful(way)) denials.forget(context, way);
       const read = objectOf(response, plan.serverRelease);
-      // Parsing a large object and restoring it should not be one long pause for other requests.
-      if (response.body.length > SMALL_BYTES) await nextTurn();
+      await turnIfLarge(context);
       const object = way.verb === 'get' ? read : itemOf(read, way.ref);
       return object === undefined ? { is: 'absent' } : { is: 'found', object };
     }

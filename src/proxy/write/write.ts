@@ -68,7 +68,7 @@ export class Writer {
       const mayStream = this.#observe || (plan.infers === true && plan.conversion === undefined);
       if (!mayStream || StatusError.from(error).code === 400) throw error;
       const findings = [{ is: 'unchecked', because: messageOf(error) }] as const;
-      this.#recorder.wrote(plan, this.#observe ? 'observed' : 'forwarded', findings);
+      context.warn(this.#recorder.wrote(plan, this.#observe ? 'observed' : 'forwarded', findings));
       return undefined;
     }
   }
