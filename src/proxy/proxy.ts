@@ -25,6 +25,7 @@ import { HttpContext, type Resources } from './http.ts';
 import { LeaderLocks } from './leader-locks.ts';
 import { DaemonSetPlacement } from './placement/daemon-sets.ts';
 import { read } from './read.ts';
+import { HelmMoves } from './retired/helm.ts';
 import { RetiredVersions } from './retired/versions.ts';
 import { UserNames } from './users.ts';
 import { serverInfoViews } from './view/server-info.ts';
@@ -61,7 +62,13 @@ export class Router {
     this.#resources = { upstream, budget, logger };
     const policy = (): Settings['daemonSetNodeSelector'] => (observe ? undefined : settings().daemonSetNodeSelector);
     this.#placement = new DaemonSetPlacement(upstream, policy, logger);
-    this.#hooks = [new RetiredVersions(upstream), serverInfoViews, this.#placement, new LeaderLocks(logger)];
+    this.#hooks = [
+      new RetiredVersions(upstream),
+      new HelmMoves(logger),
+      serverInfoViews,
+      this.#placement,
+      new LeaderLocks(logger),
+    ];
     this.#writer = new Writer(recorder, observe, budget.cacheBytes);
   }
 
