@@ -2,11 +2,12 @@
  * Charges the memory budget for requests that have begun to arrive: unfinished headers, uploads on their way, and
  * pipelined requests that wait for their turn.
  */
-import { type IncomingMessage, type ServerResponse, setMaxIdleHTTPParsers } from 'node:http';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 
 import { StatusError } from '../api/status.ts';
 import type { Account } from '../proxy/account.ts';
+import { http } from '../upstream/node-http.ts';
 
 /** Most requests arrive in one read of less than this, and are never charged. */
 const FREE_BYTES = 4 * 1024;
@@ -42,7 +43,7 @@ export class Arrivals {
   constructor(open: (socket: Duplex) => Account, refuse: (socket: Duplex, refusal: StatusError) => void) {
     this.#open = open;
     this.#refuse = refuse;
-    setMaxIdleHTTPParsers(IDLE_PARSERS);
+    http.setMaxIdleHTTPParsers(IDLE_PARSERS);
   }
 
   /** Call it each time that the HTTP server has taken the socket. */

@@ -1,5 +1,5 @@
 import { constants } from 'node:crypto';
-import * as http from 'node:http';
+import type { IncomingMessage, Server, ServerOptions, ServerResponse } from 'node:http';
 import * as https from 'node:https';
 import * as net from 'node:net';
 import type { Duplex } from 'node:stream';
@@ -9,6 +9,7 @@ import { StatusError } from '../api/status.ts';
 import type { Reloadable } from '../reload/reloader.ts';
 import { Budget } from '../proxy/budget.ts';
 import { callerOf } from '../proxy/caller.ts';
+import { http } from '../upstream/node-http.ts';
 import { refuse, refuseOnSocket } from '../upstream/refusal.ts';
 import type { Identity } from '../upstream/upstream.ts';
 import type { ListenAddress } from './address.ts';
@@ -33,9 +34,9 @@ export interface ListenerOptions {
   /** Milliseconds for a whole request to arrive. Nothing limits how long its answer takes. */
   readonly receiveTimeout: number;
   /** Throws a StatusError to refuse the caller. */
-  readonly identify: (request: http.IncomingMessage) => Identity;
-  readonly handle: (request: http.IncomingMessage, response: http.ServerResponse, identity: Identity) => void;
-  readonly tunnel: (request: http.IncomingMessage, socket: Duplex, head: Buffer, identity: Identity) => void;
+  readonly identify: (request: IncomingMessage) => Identity;
+  readonly handle: (request: IncomingMessage, response: ServerResponse, identity: Identity) => void;
+  readonly tunnel: (request: IncomingMessage, socket: Duplex, head: Buffer, identity: Identity) => void;
   readonly notify: Notify;
   /** Is charged for the requests that are still arriving, and sets the limit on idle connections. By default the listener has one of its own. */
   readonly budget?: Budget;
@@ -66,7 +67,7 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   }
 
   /** A connection is a stranger's until it has carried a request of a caller that is, or turns out to be, accepted. */
-  function learnCaller(socket: Duplex, response: http.ServerResponse, identity: Identity): void {
+  function learnCaller(socket: Duplex, response: ServerResponse, identity: Identity): void {
     const { key, isVerified } = callerOf(identity);
     if (key === undefined) return;
     if (isVerified || budget.isAccepted(key)) return connections.accepted(socket, key);
@@ -77,7 +78,7 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
     });
   }
 
-  function refusal(request: http.IncomingMessage, error: unknown): StatusError {
+  function refusal(request: IncomingMessage, error: unknown): StatusError {
     const status = StatusError.from(error);
     const userAgent = request.headers['user-agent']?.slice(0, 256);
     notify('refused a caller', { code: status.code, cause: status.message, userAgent });
@@ -92,7 +93,7 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
     arrivals.watch(socket);
   });
 
-  function serve(request: http.IncomingMessage, response: http.ServerResponse): void {
+  function serve(request: IncomingMessage, response: ServerResponse): void {
     try {
       limits.checkRequest(request);
       const identity = identify(request);
@@ -175,9 +176,9 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   };
 }
 
-function createServer({ tls, receiveTimeout }: ListenerOptions): http.Server {
+function createServer({ tls, receiveTimeout }: ListenerOptions): Server {
   const headersTimeout = Math.min(receiveTimeout, limits.MAX_HEADER_MILLISECONDS);
-  const options: http.ServerOptions = {
+  const options: ServerOptions = {
     maxHeaderSize: limits.MAX_HEADER_BYTES,
     headersTimeout,
     requestTimeout: receiveTimeout,

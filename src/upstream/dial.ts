@@ -1,5 +1,4 @@
 import { X509Certificate } from 'node:crypto';
-import { request as httpRequest } from 'node:http';
 import { connect as connectTcp, isIP, type Socket } from 'node:net';
 import {
   checkServerIdentity,
@@ -10,6 +9,7 @@ import {
 } from 'node:tls';
 
 import type { KubeconfigCluster } from './kubeconfig.ts';
+import { http } from './node-http.ts';
 import { TimeoutError } from './timing.ts';
 
 /** The kernel then finds a dead peer on a quiet tunnel, where no probe of the proxy's can go. */
@@ -84,7 +84,8 @@ function askForTunnel(socket: Socket, proxy: URL, to: URL, done: (error?: Error)
   const path = `${to.hostname}:${portOf(to)}`;
   const login = Buffer.from(decodeURIComponent(`${proxy.username}:${proxy.password}`)).toString('base64');
   const headers = { host: path, ...(proxy.username && { 'proxy-authorization': `Basic ${login}` }) };
-  httpRequest({ method: 'CONNECT', path, headers, createConnection: () => socket })
+  http
+    .request({ method: 'CONNECT', path, headers, createConnection: () => socket })
     .on('error', done)
     .on('connect', ({ statusCode }) => {
       done(statusCode === 200 ? undefined : new Error(`proxy-url ${proxy.host} answered ${statusCode} to CONNECT`));

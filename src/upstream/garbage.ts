@@ -1,4 +1,4 @@
-/** Buffers lie outside V8's heap, so it notices them late. These are the two cases in which it has to be told. */
+/** The cases in which V8 would collect garbage too late, and has to be told. */
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 
@@ -13,14 +13,20 @@ function collector(): NodeJS.GCFunction {
   return (gc = runInNewContext('gc') as NodeJS.GCFunction);
 }
 
+/** Loading the program grows the young generation, and an idle process would keep that: 10 MiB on Node 24. */
+export function releaseStartUpMemory(): void {
+  collector()({ type: 'major', flavor: 'last-resort' });
+}
+
 /** V8 does not know the container's limit, and would leave a list that has been sent in memory beside the next one. */
 export function collectGarbage(): void {
   collector()();
 }
 
 /**
- * Call it for each piece of an answer. Relaying makes few objects, so V8 would see no need for a quick collection of the
- * young ones, and would free the spent buffers with a full collection every 8 MB. That costs a third of a list's CPU.
+ * Call it for each piece of an answer. Buffers lie outside the heap, and relaying makes few objects. So V8 would see no
+ * need to collect the young ones, and would free the spent buffers with a full collection for every 8 MB, which costs a
+ * third of a list's CPU.
  */
 export function countReceived(bytes: number): void {
   if ((receivedBytes += bytes) < BYTES_BETWEEN_COLLECTIONS) return;

@@ -1,7 +1,8 @@
-import { STATUS_CODES, type IncomingHttpHeaders, type ServerResponse } from 'node:http';
+import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 
 import type { StatusError } from '../api/status.ts';
+import { http } from './node-http.ts';
 
 /** How long a caller has to read a last answer before its socket is cut. */
 const LINGER_MS = 2000;
@@ -42,7 +43,7 @@ export function lastResponseHead(status: number, headers: IncomingHttpHeaders): 
   const lines = Object.entries({ ...headers, connection: 'close' }).flatMap(([name, values]) =>
     [values ?? []].flat().map((value) => `${name}: ${value}\r\n`),
   );
-  return Buffer.from(`HTTP/1.1 ${status} ${STATUS_CODES[status] ?? ''}\r\n${lines.join('')}\r\n`, 'latin1');
+  return Buffer.from(`HTTP/1.1 ${status} ${http.STATUS_CODES[status] ?? ''}\r\n${lines.join('')}\r\n`, 'latin1');
 }
 
 /**

@@ -1,4 +1,4 @@
-import { Agent, type ClientRequest, type IncomingMessage } from 'node:http';
+import type { ClientRequest, IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import util from 'node:util';
@@ -6,6 +6,7 @@ import util from 'node:util';
 import { StatusError } from '../api/status.ts';
 import type { Endpoint } from './endpoint.ts';
 import { endToEndHeaders, upstreamHeaders, type HeaderMap } from './headers.ts';
+import { http } from './node-http.ts';
 import { closeGently, lastResponseHead } from './refusal.ts';
 import { noCredentials, objectionTo, unanswered, unreachable, type Servers } from './servers.ts';
 import type { Identity } from './upstream.ts';
@@ -58,7 +59,7 @@ async function open(servers: Servers, request: IncomingMessage, identity: Identi
 function upgrade(request: IncomingMessage, socket: Duplex, opened: Opened): Promise<IncomingMessage | undefined> {
   const { endpoint, connection, headers } = opened;
   return new Promise((resolve, reject) => {
-    const agent = Object.assign(new Agent(), { createConnection: () => connection });
+    const agent = Object.assign(new http.Agent(), { createConnection: () => connection });
     const proxy = httpProxy.createProxyServer({
       target: `http://${endpoint.url.host}`,
       method: request.method,

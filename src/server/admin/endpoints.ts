@@ -1,8 +1,9 @@
-import { createServer, type IncomingMessage } from 'node:http';
+import type { IncomingMessage } from 'node:http';
 
 import { splitTarget } from '../../api/request.ts';
 import { StatusError } from '../../api/status.ts';
 import { printableJson } from '../../log/printable.ts';
+import { http } from '../../upstream/node-http.ts';
 import { refuse } from '../../upstream/refusal.ts';
 import type { ListenAddress, TcpAddress } from '../address.ts';
 import { bind } from '../bind.ts';
@@ -33,7 +34,7 @@ function serve(address: TcpAddress, pageAt: (path: string) => Promise<Page>): Pr
     if (method !== 'GET' && method !== 'HEAD') throw new StatusError(405, 'the admin endpoints take only GET');
     return pageAt(splitTarget(url)[0]);
   }
-  const server = createServer({ headersTimeout: 10_000, requestTimeout: 10_000 }, (request, response) => {
+  const server = http.createServer({ headersTimeout: 10_000, requestTimeout: 10_000 }, (request, response) => {
     pageFor(request).then(
       ({ type, body }) =>
         response.writeHead(200, { 'content-type': type, 'x-content-type-options': 'nosniff' }).end(body),
