@@ -3,9 +3,9 @@ import { spawn } from 'node:child_process';
 import { accessSync, constants, statSync } from 'node:fs';
 import { constants as os } from 'node:os';
 import { delimiter, resolve } from 'node:path';
-import { isatty } from 'node:tty';
 
 import type { Environment } from '../flags.ts';
+import { GroupSignals } from './group-signals.ts';
 
 export const SIGNALS = ['SIGINT', 'SIGQUIT', 'SIGTERM', 'SIGHUP', 'SIGUSR1', 'SIGUSR2'] as const;
 
@@ -42,15 +42,29 @@ export function exitCodeFor(signal: NodeJS.Signals): number {
 
 /** Runs `file` on this process's standard streams, passes signals on to it, and gives its exit code. */
 export function runCommand(file: string, [name = file, ...args]: readonly string[], env: Environment): Promise<number> {
+  const groupSignals = new GroupSignals();
   // client-go makes its User-Agent from the name.
   const child = spawn(file, args, { argv0: name, env, stdio: 'inherit' });
-  // A terminal sends Ctrl-C and Ctrl-\ to the command as well. A second one would make Terraform quit without saving.
-  const fromTerminal = [0, 1, 2].some(isatty) ? ['SIGINT', 'SIGQUIT'] : [];
-  for (const signal of SIGNALS) process.on(signal, () => fromTerminal.includes(signal) || child.kill(signal));
+  let passing: Promise<unknown> = Promise.resolve();
+  const pass = (signal: NodeJS.Signals): void => {
+    const reachedGroup = groupSignals.include(signal);
+    passing = passing.then(async () => ((await reachedGroup) && !leadsGroup(child.pid)) || child.kill(signal));
+  };
+  for (const signal of SIGNALS) process.on(signal, pass);
   // Should the proxy crash, the command must not carry on against a closed port.
   process.on('exit', () => child.kill());
   return new Promise((settle, reject) => {
-    child.on('error', () => reject(new NotRunError(name, true)));
+    // A signal that may not be sent, as to sudo, is an error too, and the command runs on.
+    child.on('error', () => child.pid ?? reject(new NotRunError(name, true)));
     child.on('exit', (code, signal) => settle(code ?? exitCodeFor(signal!)));
   });
+}
+
+/** A command such as `timeout` starts a process group of its own. */
+function leadsGroup(pid: number | undefined): boolean {
+  try {
+    return pid !== undefined && process.kill(-pid, 0);
+  } catch {
+    return false;
+  }
 }
