@@ -133,6 +133,12 @@ test('what cannot be edited in place is refused with its line', async (t) => {
   await t.throwsAsync(removed(edited), { message: /^in\.yaml:20: .* is from a newer kube-skew-proxy/ });
 });
 
+test('a slip in a Secret is named by its line, and is not quoted', async (t) => {
+  await t.throwsAsync(injected('apiVersion: v1\nkind: Secret\nstringData:\n  password: |hunter2\n'), {
+    message: 'in.yaml:4: not valid YAML: unexpected text',
+  });
+});
+
 test('the sidecars in deploy/ are the one that inject adds: run scripts/sidecar-manifests.ts', (t) => {
   for (const [file, text] of sidecarManifests()) t.is(readFileSync(file, 'utf8'), text);
 });
