@@ -79,8 +79,10 @@ async function dispatch(name: CommandName, args: readonly string[]): Promise<num
   }
 }
 
-// A reader such as `head` may leave early.
-process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? 0 : 1));
+// A reader such as `head` may leave early. That must not hide what `scan` has found.
+process.stdout.on('error', (error: NodeJS.ErrnoException) =>
+  process.exit(error.code === 'EPIPE' ? process.exitCode : 1),
+);
 
 try {
   process.exitCode = await main(process.argv.slice(2));

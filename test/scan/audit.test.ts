@@ -1,6 +1,8 @@
 /** Audit logs as people save them, and what is concluded from them with no cluster. */
 import { gzipSync } from 'node:zlib';
 import test from 'ava';
+import { startProcess } from '../../scripts/cluster/process.ts';
+import { programArguments } from '../../scripts/cluster/proxy-process.ts';
 import { loadSettings } from '../../src/config/load.ts';
 import { reportOf } from '../../src/scan/report.ts';
 import { formatRules } from '../../src/scan/rules.ts';
@@ -93,6 +95,7 @@ test('each caller is judged by what it did', async (t) => {
       event('scales', old, 'update', 'apps/v1/deployments/scale'),
       event('creates', old, 'create', 'apps/v1/deployments'),
       event('denied', old, 'update', 'apps/v1/deployments', { responseStatus: { code: 403 } }),
+      event('denied', old, 'update', '/v1/pods', { responseStatus: { code: '403' } }),
       event('tries', old, 'update', 'apps/v1/deployments', { requestURI: '/a?dryRun=All' }),
       event('patches', old, 'patch', 'apps/v1/deployments'),
       event('unnamed', MANAGER, 'update', 'apps/v1/deployments'),
@@ -155,4 +158,12 @@ test('the command reads standard input, needs no cluster, and exits by what it f
   t.false(risky.stdout.includes('hunter2'));
   t.is(unknown.code, 4);
   t.regex(unknown.stderr, /do not show the server's release/);
+});
+
+test('a reader that leaves early does not change the exit code', async (t) => {
+  const many = Array.from({ length: 2000 }, (_, i) => event(`user-${i}`, MANAGER, 'list', 'batch/v1beta1/cronjobs'));
+  const scanning = [process.execPath, ...programArguments(), 'scan', '--audit-log', save({ 'a.log': lines(many) })];
+  const pipeline = startProcess('sh', ['-c', '("$@" 2>/dev/null; echo $? >&2) | head -1', 'sh', ...scanning]);
+  await pipeline.exited;
+  t.is(pipeline.stderr(), '3\n');
 });

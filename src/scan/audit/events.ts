@@ -42,7 +42,7 @@ export async function readEvents(
  * Finds the events in JSON lines, in indented JSON, in an array and in an EventList. At the RequestResponse level one
  * event can hold a list of every pod, so a line is never held whole.
  */
-class EventSplitter {
+export class EventSplitter {
   readonly #file: string;
   readonly #onEvent: (event: JsonObject) => void;
   #kept = '';

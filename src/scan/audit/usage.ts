@@ -80,7 +80,7 @@ export class Usage {
     if (stage === 'RequestReceived') return;
     this.events++;
     const [verb = '', uri = ''] = [stringAt(event, 'verb'), stringAt(event, 'requestURI')];
-    const code = valueAt(event, 'responseStatus', 'code');
+    const code = Number(valueAt(event, 'responseStatus', 'code'));
     const ref = refOf(event, uri);
     if (ref === undefined || code === 401) return;
     const caller = this.#callerOf(event);
