@@ -7,7 +7,7 @@ import fc from 'fast-check';
 import type { Image } from '../../src/program/image/image.ts';
 import { readPath, readStream } from '../../src/program/local.ts';
 import { goBinary } from '../support/go-binary.ts';
-import { dockerArchive, type Files, type ImageSpec, ociLayout, tar } from '../support/images.ts';
+import { dockerArchive, type Files, type ImageSpec, ociLayout, tar, ZSTD_LAYER } from '../support/images.ts';
 import { runProgram } from '../support/proxy.ts';
 import { save } from '../support/saved-files.ts';
 
@@ -112,14 +112,14 @@ test('of several platforms linux/amd64 is read, unless another is asked for', as
 });
 
 test('a zstd layer is read', async (t) => {
-  // `zstd -19` of a tar archive that holds `manager`, built(20).
-  const layer = Buffer.from(
-    'KLUv/QRo9QQAogccIZBNB+v//////9+SgqOAf2iB22EHeHLU0b7SY87kokaIDFyc/qAXidtZg7v0YzCiqyhyOe2DNncNHAyNtV0qu+E0uWiWzNZhAWAHAAJIekb+2bPgF/J5VqW+P1s5uiZII7VnJ/U/z1qX/+xVl92sFhIg4FzaYpuQX1SQpvPp9iEFjKEOJDnLECpYi5GAAnAEsHQATl0Er5MT5gLCnf94',
-    'base64',
-  );
+  const layer = ZSTD_LAYER;
   t.deepEqual(summary((await imageOf({ layers: [layer] })).programs()), ['/manager 20']);
   await t.throwsAsync(imageOf({ layers: [layer.subarray(0, -20)] }), {
     message: /^layer 1 of 1: the zstd data is damaged/,
+  });
+  const withWindowOf256MiB = Buffer.from('28b52ffd009009000061', 'hex');
+  await t.throwsAsync(imagesIn(Buffer.concat([layer, withWindowOf256MiB])), {
+    message: /needs a window of over 128 MiB/,
   });
 });
 

@@ -182,6 +182,20 @@ ava('a registry that stalls, loops, breaks off or talks nonsense is a failure, n
   t.is(await pulled(`${host}/cut`), `layer 1 of 1: cannot read from ${host}: the connection was cut`);
 });
 
+ava('a slip in HTTPS_PROXY does not stand in the way of a registry that needs no proxy', async (t) => {
+  const blobs = await ociBlobs(operator(28));
+  const host = await serveOnLoopback(({ url }, response) => response.end(blobAt(blobs, url)));
+  t.is(await pulled(`${host}/app`, { env: { ...dockerConfig(), HTTPS_PROXY: 'http://a b:[' } }), 28);
+});
+
+ava('another machine may not refer to this one, however it spells it', (t) => {
+  const from = new URL('https://registry.invalid');
+  for (const host of ['127.1', '0', '[::]', '[::ffff:127.0.0.1]', 'localhost.', 'a.localhost']) {
+    t.throws(() => referredUrl(`https://${host}/token`, from), { message: /not safe to follow/ }, host);
+  }
+  t.is(referredUrl('https://tokens.invalid', from).host, 'tokens.invalid');
+});
+
 ava('references are split as Docker splits them, and TLS is never given up for a redirect', (t) => {
   t.deepEqual(parseReference('localhost/a/b'), {
     registry: 'localhost',

@@ -20,6 +20,12 @@ export interface Blob {
   content: Buffer;
 }
 
+/** `zstd -19` of a tar archive that holds `manager`, a Go program with k8s.io/api v0.20.0. */
+export const ZSTD_LAYER = Buffer.from(
+  'KLUv/QRo9QQAogccIZBNB+v//////9+SgqOAf2iB22EHeHLU0b7SY87kokaIDFyc/qAXidtZg7v0YzCiqyhyOe2DNncNHAyNtV0qu+E0uWiWzNZhAWAHAAJIekb+2bPgF/J5VqW+P1s5uiZII7VnJ/U/z1qX/+xVl92sFhIg4FzaYpuQX1SQpvPp9iEFjKEOJDnLECpYi5GAAnAEsHQATl0Er5MT5gLCnf94',
+  'base64',
+);
+
 export const digestOf = (content: Buffer) => `sha256:${createHash('sha256').update(content).digest('hex')}`;
 
 export async function tar(files: Files): Promise<Buffer> {

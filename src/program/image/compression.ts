@@ -19,6 +19,9 @@ const FORMATS = [
 /** Four bytes of zstd can stand for 128 KiB, and the decoder gives all the output of its input at once. */
 const ZSTD_SLICE = 1024;
 
+/** zstd's own default. The decoder would take 2 GiB, and it moves its whole window for each block. */
+const LARGEST_ZSTD_WINDOW = 128 << 20;
+
 export function compressionOf(head: Buffer): (typeof FORMATS)[number] | undefined {
   const start = head.toString('hex', 0, 6);
   return FORMATS.find(({ magic }) => magic.test(start));
@@ -50,11 +53,12 @@ async function* gunzip(chunks: Chunks): Chunks {
 async function* unzstd(chunks: Chunks): Chunks {
   const blocks: Buffer[] = [];
   const decoder = new Decompress((block) => blocks.push(Buffer.from(block.buffer, block.byteOffset, block.length)));
+  limitWindow(decoder);
   const decode = (slice: Buffer, isLast: boolean): Buffer[] => {
     try {
       decoder.push(slice, isLast);
     } catch (error) {
-      throw damaged('zstd', error);
+      throw error instanceof UnreadableError ? error : damaged('zstd', error);
     }
     return blocks.splice(0);
   };
@@ -64,6 +68,22 @@ async function* unzstd(chunks: Chunks): Chunks {
     }
   }
   yield* decode(Buffer.alloc(0), true);
+}
+
+/** The library has no option for this. It keeps each frame's header in `s`, with the size of the window in `e`. */
+function limitWindow(decoder: Decompress): void {
+  let frame: unknown;
+  Object.defineProperty(decoder, 's', {
+    get: () => frame,
+    set(next: { e?: number }) {
+      if ((next.e ?? 0) > LARGEST_ZSTD_WINDOW) {
+        throw new UnreadableError(
+          `the zstd data needs a window of over ${LARGEST_ZSTD_WINDOW >> 20} MiB: unpack it first`,
+        );
+      }
+      frame = next;
+    },
+  });
 }
 
 function damaged(format: string, error: unknown): UnreadableError {

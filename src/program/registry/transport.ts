@@ -43,13 +43,17 @@ const NETWORK_ERRORS: [code: RegExp, cause: string][] = [
   [/^(ECONNRESET|UND_ERR_SOCKET|UND_ERR_RES_CONTENT_LENGTH_MISMATCH)$/, 'the connection was cut'],
 ];
 
+/** What reaches loopback too, as a URL spells it. */
+const ALSO_THIS_MACHINE = /^(0\.0\.0\.0|\[::(ffff:(0:0|7f[\da-f]{2}:[\da-f]+))?\]|(.*\.)?localhost\.?)$/;
+
 export function isLoopback({ hostname }: URL): boolean {
   return hostname === 'localhost' || hostname === '[::1]' || (isIPv4(hostname) && hostname.startsWith('127.'));
 }
 
 export class Transport {
   readonly #direct: Dispatcher;
-  readonly #proxied: Dispatcher;
+  /** A slip in a proxy's variable fails only the requests that need it. */
+  readonly #proxied: Dispatcher | undefined;
 
   /** `timeout` is how long a server may stay silent, in milliseconds. */
   constructor(env: NodeJS.ProcessEnv, timeout: number) {
@@ -57,12 +61,12 @@ export class Transport {
     const variable = (name: string): string => env[name] || env[name.toUpperCase()] || '';
     const proxyIn = (name: string): string => variable(name).replace(/^(?=.)(?!\w+:\/\/)/, 'http://');
     this.#direct = new Agent(limits);
-    this.#proxied = new EnvHttpProxyAgent({
-      ...limits,
-      httpProxy: proxyIn('http_proxy'),
-      httpsProxy: proxyIn('https_proxy'),
-      noProxy: variable('no_proxy'),
-    });
+    const proxies = { httpProxy: proxyIn('http_proxy'), httpsProxy: proxyIn('https_proxy') };
+    try {
+      this.#proxied = new EnvHttpProxyAgent({ ...limits, ...proxies, noProxy: variable('no_proxy') });
+    } catch {
+      // The variable may hold a password, so the library's message is not passed on.
+    }
   }
 
   async send(wanted: RegistryRequest): Promise<RegistryResponse> {
@@ -76,7 +80,7 @@ export class Transport {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.#direct.destroy(), this.#proxied.destroy()]);
+    await Promise.all([this.#direct.destroy(), this.#proxied?.destroy()]);
   }
 
   async #follow(wanted: RegistryRequest): Promise<RegistryResponse> {
@@ -115,6 +119,10 @@ export class Transport {
         : '';
       return new UnreadableError(`${what} ${url.host}: ${cause}${advice}`);
     };
+    const dispatcher = isLoopback(url) ? this.#direct : this.#proxied;
+    if (dispatcher === undefined) {
+      throw new UnreadableError(`cannot reach ${url.host}: HTTPS_PROXY or HTTP_PROXY is not the URL of a proxy`);
+    }
     const { statusCode, headers, body } = await request(url, {
       method,
       headers: {
@@ -125,7 +133,7 @@ export class Transport {
       },
       body: form?.toString() ?? null,
       signal,
-      dispatcher: isLoopback(url) ? this.#direct : this.#proxied,
+      dispatcher,
     }).catch((error: unknown) => {
       throw explain('cannot reach', error);
     });
@@ -155,7 +163,9 @@ export function referredUrl(location: string, from: URL): URL {
   if (url === undefined) throw new UnreadableError(`${from.host} refers to an address that is not a URL`);
   const isSameMachine = url.hostname === from.hostname || (isLoopback(url) && isLoopback(from));
   const isAllowed =
-    url.protocol === 'https:' ? isSameMachine || !isLoopback(url) : url.protocol === from.protocol && isSameMachine;
+    url.protocol === 'https:'
+      ? isSameMachine || !(isLoopback(url) || ALSO_THIS_MACHINE.test(url.hostname))
+      : url.protocol === from.protocol && isSameMachine;
   if (!isAllowed)
     throw new UnreadableError(`${from.host} refers to ${url.protocol}//${url.host}, which is not safe to follow`);
   return url;
