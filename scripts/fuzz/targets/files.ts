@@ -1,4 +1,5 @@
 /** What users write. The files are only read: nothing that a kubeconfig names is run or connected to. */
+import assert from 'node:assert/strict';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 
@@ -7,7 +8,8 @@ import { parseYaml } from '../../../src/codec/yaml.ts';
 import { readCustomTypes } from '../../../src/config/crds.ts';
 import { readKubeconfig } from '../../../src/config/kubeconfig.ts';
 import { loadSettings } from '../../../src/config/load.ts';
-import { readManifest, removeSidecars } from '../../../src/inject/manifest.ts';
+import { readText } from '../../../src/config/text.ts';
+import { injected, removed } from '../../../test/support/manifests.ts';
 import { scratchDirectory } from '../../cluster/process.ts';
 import { mutateBytes, mutateJson } from '../mutate.ts';
 import type { Target } from '../target.ts';
@@ -26,14 +28,19 @@ users:
       auth-provider: { name: oidc, config: { id-token: f } }
 `;
 
+const MANIFEST = textOf('test/fixtures/inputs/operator.yaml');
+
 const scratch = scratchDirectory();
 
 function textOf(path: string): string {
   return readFileSync(new URL(`../../../${path}`, import.meta.url), 'utf8');
 }
 
-function fileTarget(sample: string, read: (file: string) => Promise<unknown>): Target {
-  const value = parseYaml(Buffer.from(sample));
+function fileTarget(
+  sample: string,
+  read: (file: string) => Promise<unknown>,
+  value = parseYaml(Buffer.from(sample)),
+): Target {
   return (random) => {
     const input = random.pick([
       () => mutateBytes(random, sample),
@@ -46,11 +53,20 @@ function fileTarget(sample: string, read: (file: string) => Promise<unknown>): T
   };
 }
 
+/** A manifest that is accepted does not change in a second run, and removal gives it back byte for byte. */
+async function injectAndRemove(file: string): Promise<void> {
+  const text = await readText(file, Infinity);
+  const once = await injected(text);
+  assert.equal(await injected(once).catch(String), once);
+  assert.equal(await removed(once).catch(String), text);
+}
+
 export const FILE_TARGETS = {
   configuration: fileTarget(textOf('config/example.yaml'), (file) => loadSettings(file, undefined)),
   kubeconfig: fileTarget(KUBECONFIG, readKubeconfig),
   crd: fileTarget(textOf('test/fixtures/inputs/routes-crd.yaml'), readCustomTypes),
-  manifest: fileTarget(textOf('test/fixtures/inputs/operator.yaml'), async (file) =>
-    removeSidecars(await readManifest(file, readFileSync(file, 'utf8')), () => {}),
+  manifest: fileTarget(MANIFEST, injectAndRemove, parseYaml(Buffer.from(MANIFEST.split('---\n')[1]!))),
+  injected: fileTarget(textOf('test/fixtures/formats/injected-1/after.yaml'), async (file) =>
+    removed(await readText(file, Infinity)),
   ),
 };

@@ -2,10 +2,13 @@
 import { Readable } from 'node:stream';
 import { gzipSync } from 'node:zlib';
 
+import { drain } from '../../../src/program/chunks.ts';
+import { decompressed } from '../../../src/program/image/compression.ts';
 import { readLayer } from '../../../src/program/image/layer.ts';
 import { TAR_BLOCK } from '../../../src/program/image/tar.ts';
 import { readProgram } from '../../../src/program/program.ts';
 import { goBinary } from '../../../test/support/go-binary.ts';
+import { ZSTD_LAYER } from '../../../test/support/images.ts';
 import { mutateBytes } from '../mutate.ts';
 import type { Random } from '../random.ts';
 import type { Target } from '../target.ts';
@@ -58,4 +61,12 @@ const layer: Target = (random) => {
   return { input, run: () => readLayer(Readable.from(chunks)) };
 };
 
-export const PROGRAM_TARGETS = { program, layer };
+/** zstd:chunked layers have a frame for each file, and frames to skip. */
+const zstd: Target = (random) => {
+  const skippable = Buffer.from('502a4d1803000000616263', 'hex');
+  const input = mutateBytes(random, random.oneIn(2) ? ZSTD_LAYER : Buffer.concat([ZSTD_LAYER, skippable, ZSTD_LAYER]));
+  const chunks = random.chunks(input);
+  return { input, slowness: 5, run: async () => drain(await decompressed(Readable.from(chunks))) };
+};
+
+export const PROGRAM_TARGETS = { program, layer, zstd };
