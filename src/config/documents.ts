@@ -130,6 +130,9 @@ function slipAt(text: string, offset: number): string | undefined {
   const [line = ''] = text.slice(text.lastIndexOf('\n', offset - 1) + 1).split('\n', 1);
   if (line.includes('\u00a0')) return NO_BREAK_SPACE;
   if (line.startsWith('```')) return 'remove the ``` lines of Markdown from around the text';
+  if (line.startsWith('{') && text.startsWith('{') && text.startsWith('}\n{', offset - 2)) {
+    return 'a second JSON document starts here; join them into a list with jq -s';
+  }
   return undefined;
 }
 

@@ -96,6 +96,7 @@ function checkAutomount(workload: Workload, template: JsonObject): void {
 function checkReadable(workload: Workload, template: JsonObject, name: string): void {
   const volume = objectsAt(template, 'spec', 'volumes').find((each) => nameOf(each) === name);
   const mode = valueAt(volume, 'projected', 'defaultMode') ?? valueAt(volume, 'secret', 'defaultMode');
-  if (typeof mode !== 'number' || mode & 0o004 || valueAt(template, 'spec', 'securityContext', 'fsGroup')) return;
+  const hasGroup = typeof valueAt(template, 'spec', 'securityContext', 'fsGroup') === 'number';
+  if (typeof mode !== 'number' || mode & 0o004 || hasGroup) return;
   throw workload.refusal(`only its owner can read the volume ${name}: give the pod an fsGroup, or defaultMode 0444`);
 }

@@ -42,7 +42,7 @@ function ruleFor(user: string, rows: readonly Row[], isShared: boolean): string[
   const namesItself = needing.every(({ client }) => matchBuiltIn(client.userAgent)?.release !== undefined);
   if (namesItself && !retiredApis) return [];
 
-  const isUsable = (release !== undefined || retiredApis) && !(isShared && userAgent === '');
+  const isUsable = (release !== undefined || retiredApis) && user !== '' && !(isShared && userAgent === '');
   const entries = [
     user !== ALL_NODES && `user: ${quoted(user)}`,
     isShared && userAgent !== '' && userAgentSelector(userAgent),

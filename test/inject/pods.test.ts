@@ -80,6 +80,8 @@ test('a pod in which the sidecar could not work is refused', async (t) => {
     [deployment({ name: 'other' }), /no workload has a container named manager/],
   ];
   for (const [manifest, message] of cases) await t.throwsAsync(injected(manifest), { message });
+  const volumes = [{ name: 't', projected: { defaultMode: 0o600 } }];
+  await injected(deployment(ownToken, { volumes, securityContext: { fsGroup: 0 } }));
   await injected([
     deployment({ args: ['--kubeconfig=', '--v=2'] }, { serviceAccountName: 'a', automountServiceAccountToken: true }),
     account,

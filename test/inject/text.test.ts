@@ -43,6 +43,8 @@ const SPELLINGS = {
   'a flow null': '  containers: [{name: manager, env: , image: x}]\n',
   'a dash on its own line': '  containers:\n    -\n      name: a\n    -   # the agent\n      name: manager\n',
   'a block scalar at the end': '  containers:\n  - name: manager\n    args:\n    - |+\n      a\n\n',
+  "a template's spaces after a block scalar":
+    '  containers:\n  - name: manager\n    args:\n    - |\n      a\n         \n\n',
   'a folded plain scalar': '  containers:\n  - name: manager\n    args:\n    - a\n      b\n',
   'a list that another container shares':
     '  containers:\n  - name: manager\n    env: &env\n    - {name: A, value: b}\n  - name: other\n    env: *env # the same\n',
@@ -131,6 +133,11 @@ test('what cannot be edited in place is refused with its line', async (t) => {
   });
   const edited = (await injected(OPERATOR)).replace('"format":1', '"format":2');
   await t.throwsAsync(removed(edited), { message: /^in\.yaml:20: .* is from a newer kube-skew-proxy/ });
+});
+
+test("jq's stream of objects is refused with the way to join them", async (t) => {
+  const object = JSON.stringify(deployment());
+  await t.throwsAsync(injected(`${object}\n${object}\n`), { message: /^in\.yaml:2: a second JSON document .* jq -s/ });
 });
 
 test('a slip in a Secret is named by its line, and is not quoted', async (t) => {

@@ -68,6 +68,7 @@ const LAYERS: Record<string, [layers: Files[], programs: string[]]> = {
     ['/d/b 19'],
   ],
   'a hard link outlives its target': [[{ a: built(18), b: { hardlink: 'a' } }, { '.wh.a': '' }], ['/b 18']],
+  'no container could open so long a path': [[{ [`${'d/'.repeat(30_000)}a`]: built(18), b: built(19) }], ['/b 19']],
   'a file lands behind a linked folder': [
     [{ bin: { symlink: 'usr/bin' }, 'usr/bin/a': built(18) }, { 'bin/a': built(19) }],
     ['/usr/bin/a 19'],

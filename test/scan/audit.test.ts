@@ -138,6 +138,7 @@ test("the rules are a valid configuration, whatever a caller's text", async (t) 
     event(user, userAgent, 'list', 'batch/v1beta1/cronjobs'),
     event(user, userAgentOf('1.25'), 'list', '/v1/pods'),
     event('unnamed', MANAGER, 'update', '/v1/pods'),
+    event('', MANAGER, 'list', 'batch/v1beta1/cronjobs'),
   ]);
   const { clients } = await loadSettings(save({ 'a.yaml': formatRules(await scanOf(log)).join('\n') }), undefined);
   t.true(clients.identify(userAgent, user).retiredApis);

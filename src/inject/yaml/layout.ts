@@ -54,8 +54,9 @@ export function endOf(text: string, node: unknown): number {
   const [start = 0, end = 0] = (isNode(node) && node.range) || [];
   if (!isScalar(node) || !node.type?.startsWith('BLOCK')) return end;
   const source = text.slice(start, end);
-  // After `|+`, blank lines are part of the value.
-  return start + (/^.\d?\+/.test(source) ? source.replace(/\n$/, '') : source.trimEnd()).length;
+  // Blank lines are part of the value after `|+`, or if they have more spaces than the text is indented by.
+  const keepsBlanks = /^.\d?\+/.test(source) || /^[ \t]+$/.test(String(node.value).split('\n').findLast(Boolean) ?? '');
+  return start + (keepsBlanks ? source.replace(/\n$/, '') : source.trimEnd()).length;
 }
 
 export function afterColon(text: string, pair: Pair): number {

@@ -21,6 +21,8 @@ const WHITEOUT = '.wh.';
 const OPAQUE_WHITEOUT = '.wh..wh..opq';
 /** As many as Linux follows. */
 const MOST_LINKS = 40;
+/** Linux's PATH_MAX. No longer path can be opened, and the time to follow one grows with the square of its length. */
+const LONGEST_PATH = 4096;
 
 const DIRECTORY: FileNode = { type: 'directory' };
 const OTHER: FileNode = { type: 'other' };
@@ -68,18 +70,22 @@ export class FileSystem {
     return this.#nodes;
   }
 
-  /** The path without symbolic links, or nothing if they loop. A link cannot lead out of the root. */
+  /** The path without symbolic links, or nothing if they loop or it is too long. A link cannot lead out of the root. */
   realPath(path: string): string | undefined {
+    if (path.length > LONGEST_PATH) return undefined;
     const pending = path.split('/').reverse();
     let real = '/';
     for (let links = 0; pending.length > 0;) {
-      const next = posix.resolve(real, pending.pop()!);
+      const name = pending.pop()!;
+      if (name === '' || name === '.') continue;
+      const next = name === '..' ? posix.dirname(real) : `${real === '/' ? '' : real}/${name}`;
+      if (next.length > LONGEST_PATH) return undefined;
       const node = this.#nodes.get(next);
       if (node?.type !== 'symlink') {
         real = next;
         continue;
       }
-      if (++links > MOST_LINKS) return undefined;
+      if (++links > MOST_LINKS || node.target.length > LONGEST_PATH) return undefined;
       if (node.target.startsWith('/')) real = '/';
       pending.push(...node.target.split('/').reverse());
     }
@@ -108,6 +114,7 @@ export class FileSystem {
 
   #add(name: string, entry: FileNode): void {
     const path = this.#locate(name);
+    if (path.length > LONGEST_PATH) return;
     const node = entry.type === 'hardlink' ? this.#nodes.get(this.#locate(entry.target)) : entry;
     this.#nodes.delete(path);
     if (node?.type !== 'directory') this.#removeBelow(path);
