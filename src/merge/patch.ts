@@ -1,6 +1,6 @@
 /** An old client's patch loses fields wherever it replaces a list or a subtree. */
 
-import { isObject, type Json, own, stringAt, valueAt, withValue } from '../api/json.ts';
+import { equal, isObject, type Json, own, stringAt, valueAt, withValue } from '../api/json.ts';
 import { precondition, preconditionOf, RESOURCE_VERSION } from '../api/resource-version.ts';
 import type { Patch } from './apply-patch.ts';
 import { parsePointer } from './json-patch.ts';
@@ -25,33 +25,31 @@ export function patchCanLose({ type, body }: Patch, knowledge: Knowledge): boole
 }
 
 /**
- * Whether the patch deletes a list item that could hold an unknown field, and writes another of that type. That is how a
- * client renames an item, or moves it to another list.
+ * Whether the patch deletes a struct that could hold an unknown field, and writes another of that type. That is how a
+ * client renames a list item, or moves a struct to another place.
  */
-export function patchSwapsItems({ type, body }: Patch, root: Knowledge): boolean {
+export function patchSwapsStructs({ type, body }: Patch, root: Knowledge): boolean {
   const [deleted, written] = [new Set<Knowledge>(), new Set<Knowledge>()];
   function visit(value: Json | undefined, knowledge: Knowledge | undefined): void {
-    if (knowledge === undefined || knowledge.known.is === 'scalar') return;
-    if (isObject(value)) for (const [key, child] of Object.entries(value)) visit(child, knowledgeAt(knowledge, [key]));
-    if (knowledge.known.is !== 'list' || !(value === null || Array.isArray(value))) return;
-    const element = elementOf(knowledge);
-    if (value === null || value.length === 0) deleted.add(element);
-    for (const item of value ?? []) {
-      (directiveOf(item) === 'delete' ? deleted : written).add(element);
-      visit(item, element);
+    if (value === undefined || knowledge === undefined || knowledge.known.is === 'scalar') return;
+    const isStruct = knowledge.known.is === 'struct';
+    if (value === null || directiveOf(value) === 'delete' || equal(value, [])) {
+      deleted.add(isStruct ? knowledge : elementOf(knowledge));
+    } else if (Array.isArray(value)) {
+      for (const item of value) visit(item, elementOf(knowledge));
+    } else if (isObject(value)) {
+      if (isStruct) written.add(knowledge);
+      for (const [key, child] of Object.entries(value)) visit(child, knowledgeAt(knowledge, [key]));
     }
   }
 
   if (type !== 'json') visit(body, root);
   for (const operation of type === 'json' && Array.isArray(body) ? body : []) {
     const [op, path] = [stringAt(operation, 'op'), parsePointer(stringAt(operation, 'path') ?? '')];
-    if (op !== 'add' && op !== 'remove') continue;
-    const value = op === 'add' ? valueAt(operation, 'value') : null;
-    const parent = knowledgeAt(root, path.slice(0, -1));
-    if (parent?.known.is === 'list') visit(value === null ? null : [value ?? null], parent);
-    else visit(value, knowledgeAt(root, path));
+    if (op === 'add' || op === 'remove')
+      visit(op === 'add' ? valueAt(operation, 'value') : null, knowledgeAt(root, path));
   }
-  return [...deleted].some((element) => written.has(element) && canLose(element));
+  return [...deleted].some((struct) => written.has(struct) && canLose(struct));
 }
 
 /** The patch, made to fail with a 409 on any other version of the object. A version that the client set itself stands. */

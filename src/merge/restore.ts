@@ -95,6 +95,7 @@ function restoreValue(stored: Json | undefined, sent: Json, knowledge: Knowledge
 function restoreStruct(before: JsonObject | undefined, written: JsonObject, knowledge: Knowledge, at: Place): Json {
   const { guess, walk } = at;
   const stored = before ?? {};
+  if (before === undefined || guess !== undefined) walk.added.add(knowledge);
   // A patch that edits a struct in place leaves out only what it means to delete.
   const isReplaced = before !== undefined && walk.provenance?.originOf(written) !== before;
   let sent = written;
@@ -186,10 +187,10 @@ function restoreMap(stored: JsonObject, sent: JsonObject, map: Knowledge, at: Pl
     const place = { parent: at, step, isMapKey: true, guess, walk };
     put(intended, step, restoreValue(own(stored, step), value, element, place));
   }
+  const gone = Object.fromEntries(Object.entries(stored).filter(([key]) => !Object.hasOwn(sent, key)));
   if (guess || Object.keys(sent).some((key) => !Object.hasOwn(stored, key))) {
-    const gone = Object.fromEntries(Object.entries(stored).filter(([key]) => !Object.hasOwn(sent, key)));
     reportDropped(gone, map, at, guess ? GONE_IN_GUESS : 'the write replaces its map key, which may be a rename');
-  }
+  } else if (!isZero(gone)) walk.deleted.push({ value: gone, knowledge: map, at: asStored(at) });
   return intended;
 }
 
@@ -201,7 +202,6 @@ function restoreList(stored: Json[], sent: Json[], list: Knowledge, at: Place): 
   if (start !== undefined && project(stored, list) === stored) {
     return sent.map((value, step) => {
       if (step >= start && step < start + stored.length) return value;
-      walk.added.add(element);
       return restoreValue(undefined, value, element, { parent: at, step, guess: at.guess, walk });
     });
   }
@@ -215,7 +215,6 @@ function restoreList(stored: Json[], sent: Json[], list: Knowledge, at: Place): 
   }
   return sent.map((value, step) => {
     const item = items.sent[step];
-    if (item?.verdict !== 'sure') walk.added.add(element);
     const guess = at.guess ?? (item?.partner && item.verdict !== 'sure' ? { item, list: at } : undefined);
     const place = { parent: at, step, storedIndex: item?.partner?.index, guess, walk };
     return restoreValue(item?.partner?.value, value, element, place);

@@ -92,7 +92,7 @@ function mergeObject(original: JsonObject, patch: JsonObject, type: Type | undef
   return result;
 }
 
-export function isDirectiveKey(key: string): boolean {
+function isDirectiveKey(key: string): boolean {
   return key === RETAIN_KEYS || key.startsWith(SET_ORDER) || key.startsWith(DELETE_FROM);
 }
 

@@ -94,6 +94,7 @@ function metadataEditOf({ conversion, views }: Plan): MetadataEdit | undefined {
   };
 }
 
-function isMeta(object: JsonObject): boolean {
+/** Whether the server answered with a table or with metadata alone, in place of the object. */
+export function isMeta(object: JsonObject): boolean {
   return stringAt(object, 'apiVersion')?.startsWith('meta.k8s.io/') ?? false;
 }

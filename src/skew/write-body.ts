@@ -7,7 +7,7 @@ import { decodeObject, type Encoding, encodingOf, hasUnnamedFields, mediaTypeOf 
 import { parseJson } from '../codec/json.ts';
 import { appliesDefaults } from '../merge/client-defaults.ts';
 import { canLose, predatesManagedFields } from '../merge/knowledge.ts';
-import { type Patch, patchCanLose, patchSwapsItems, type PatchType } from '../merge/patch.ts';
+import { type Patch, patchCanLose, patchSwapsStructs, type PatchType } from '../merge/patch.ts';
 import { unknownPaths } from '../merge/project.ts';
 import type { Plan } from './plan.ts';
 import type { Origin } from './templates/restore.ts';
@@ -57,20 +57,20 @@ export type WriteBody = ObjectBody | PatchBody;
 export function decodeWrite(plan: Plan, raw: RawBody): WriteBody | undefined {
   const { request, knowledge, conversion } = plan;
   if (isApply(raw)) return undefined;
-  const isWanted = conversion !== undefined || plan.mutators.some((mutator) => mutator.concerns(raw.bytes));
+  const isWanted = conversion !== undefined || concernsShim(plan, raw);
   if (!isWanted && knowledge === undefined) return undefined;
 
   const body = request.verb === 'patch' ? decodePatch(plan, raw) : decodeWhole(plan, raw);
   const hasClientDefaults = request.verb === 'create' && knowledge !== undefined && appliesDefaults(knowledge);
   if (isWanted || body?.atRisk || hasClientDefaults) return body;
   // Such a patch is stored as it is, and read only for a warning. So it is not at risk, and a denied read does not stop it.
-  return body?.is === 'patch' && knowledge !== undefined && patchSwapsItems(body.patch, knowledge) ? body : undefined;
+  return body?.is === 'patch' && knowledge !== undefined && patchSwapsStructs(body.patch, knowledge) ? body : undefined;
 }
 
 /** False if the plan will not look into this body. */
-export function mayDecode({ knowledge, conversion, mutators }: Plan, raw: RawBody): boolean {
-  if (conversion !== undefined) return true;
-  return !isApply(raw) && (knowledge !== undefined || mutators.some((mutator) => mutator.concerns(raw.bytes)));
+export function mayDecode(plan: Plan, raw: RawBody): boolean {
+  if (plan.conversion !== undefined) return true;
+  return !isApply(raw) && (plan.knowledge !== undefined || concernsShim(plan, raw));
 }
 
 /** Throws as `decodeObject` does. */
@@ -92,6 +92,10 @@ export function uncarriable(): StatusError {
   );
 }
 
+function concernsShim({ mutators }: Plan, { bytes }: RawBody): boolean {
+  return mutators.some((mutator) => mutator.concerns(bytes));
+}
+
 function decodePatch({ kind, knowledge }: Plan, { contentType, bytes }: RawBody): PatchBody | undefined {
   const mediaType = mediaTypeOf(contentType);
   const type = (Object.keys(PATCH_MEDIA_TYPES) as PatchType[]).find((name) => PATCH_MEDIA_TYPES[name] === mediaType);
@@ -107,17 +111,17 @@ function decodeWhole(plan: Plan, raw: RawBody): ObjectBody | undefined {
   if (encoding === undefined) throw unsupported(mediaTypeOf(raw.contentType));
   const restorable = plan.request.verb === 'update' ? plan.knowledge : undefined;
   const losesFields = restorable !== undefined && canLose(restorable);
-  const manglesOwners = predatesManagedFields(restorable?.release);
+  const manglesManagers = predatesManagedFields(restorable?.release);
   // An aggregated API's protobuf has no schema here. That is a reason to refuse it only if it can lose something.
-  if (encoding === 'protobuf' && plan.kind === undefined && !losesFields && !manglesOwners) return undefined;
+  if (encoding === 'protobuf' && plan.kind === undefined && !losesFields && !manglesManagers) return undefined;
 
   const object = objectIn(raw, encoding, plan.writerRelease);
   if (encoding === 'protobuf' && plan.conversion !== undefined && hasUnnamedFields(object)) throw uncarriable();
   const mayBeDocument = plan.client.untypedPut || (plan.conversion !== undefined && plan.client.release === undefined);
   const untyped = mayBeDocument && encoding !== 'protobuf' && !isTypedJson(plan, raw, object);
-  const hasOwners = valueAt(object, 'metadata', 'managedFields') !== undefined;
+  const hasManagers = valueAt(object, 'metadata', 'managedFields') !== undefined;
   const sources = untyped ? [] : sourcesOf(plan, object);
-  const atRisk = !untyped && (losesFields || (manglesOwners && hasOwners) || sources.length > 0);
+  const atRisk = !untyped && (losesFields || (manglesManagers && hasManagers) || sources.length > 0);
   return { is: 'object', object, encoding, untyped, atRisk, sources };
 }
 

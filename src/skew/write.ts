@@ -1,7 +1,7 @@
 /** (plan, body, stored object, time) → the object that the client intended, and the findings on the way there. */
 
 import { type JsonObject, stringAt, valueAt, withValue } from '../api/json.ts';
-import { appliesDefaults, withoutClientDefaults } from '../merge/client-defaults.ts';
+import { withoutClientDefaults } from '../merge/client-defaults.ts';
 import type { Finding } from '../merge/findings.ts';
 import { applyPatch, type Patch } from '../merge/patch.ts';
 import { Provenance } from '../merge/provenance.ts';
@@ -56,9 +56,10 @@ function restoreObject(plan: Plan, body: ObjectBody, current: JsonObject | undef
   const { knowledge } = plan;
   const { object, atRisk, defaulted, origin } = body;
   if (current === undefined) {
-    const intended = knowledge && appliesDefaults(knowledge) ? withoutClientDefaults(object, knowledge) : object;
-    if (knowledge && origin) return { ...restoreFromOrigin(plan, intended, origin, knowledge), direct: object };
-    return { intended, direct: object, findings: [] };
+    if (knowledge === undefined) return { intended: object, direct: object, findings: [] };
+    const intended = withoutClientDefaults(object, knowledge);
+    const made = origin ? restoreFromOrigin(plan, intended, origin, knowledge) : { intended, findings: [] };
+    return { ...made, direct: object };
   }
   const direct = withIdentityOf(current, object, plan.kind !== undefined);
   // Another kind is either a mistake, which the server refuses, or a subresource's own, which has no stored state.

@@ -72,6 +72,23 @@ test('a strategic patch that renames an item is stored as it says, with a warnin
   t.regex(String(response.headers.warning), /dropped spec\.template\.spec\.containers\[0\]\.startupProbe/);
 });
 
+test('a container that is moved and renamed loses its probe as it does directly, but with a warning', async (t) => {
+  const context = await setUp('1.15');
+  const { cluster, old } = context;
+  const { path } = await createDeployment(context);
+  const sidecar = { name: 'mesh', image: 'mesh:1', restartPolicy: 'Always', startupProbe: { tcpSocket: { port: 80 } } };
+  const edited = await cluster.admin.change(path, { spec: { template: { spec: { initContainers: [sidecar] } } } });
+  const { spec } = edited.spec.template;
+  delete spec.initContainers;
+  delete spec.containers[0].startupProbe;
+  spec.containers.push({ name: 'proxy', image: 'mesh:2' });
+
+  const replies = [await cluster.admin.put(`${path}?dryRun=All`, edited), await old.put(path, edited)];
+  for (const { json } of replies)
+    t.like(json.spec.template.spec.containers[1], { name: 'proxy', startupProbe: undefined });
+  t.regex(String(replies[1].headers.warning), /dropped .*initContainers\[0\]\.startupProbe.* may have moved/);
+});
+
 test('a guess reaches the caller, the log, /clients, the report and a metric', async (t) => {
   const context = await setUp('1.15');
   const { path, seen } = await createDeployment(context);

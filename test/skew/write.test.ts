@@ -17,6 +17,9 @@ const metadata = { name: 'a', namespace: 'n' };
 const object = (apiVersion, kind, rest) => ({ kind, apiVersion, metadata, ...rest });
 const labels = { app: 'a' };
 const probe = { startupProbe: { tcpSocket: { port: 80 } } };
+const tcpProbe = { tcpSocket: { port: 80 } };
+const patientProbe = { ...tcpProbe, terminationGracePeriodSeconds: 60 };
+const GRACE_PERIOD = 'spec.template.spec.containers[0].livenessProbe.terminationGracePeriodSeconds';
 const template = (...containers) => ({ metadata: { labels }, spec: { containers } });
 const app = (more = {}) => ({ name: 'app', image: 'app:1', ...more });
 const deploymentSpec = (replicas, container) => ({
@@ -158,6 +161,30 @@ const cases: Record<string, any> = {
     stored: workload({ initContainers: [app({ name: 'setup' })], containers: [app(probe), db] }),
     sent: workload({ initContainers: [app({ name: 'first' })], containers: [db] }),
     findings: [`dropped ${STARTUP_PROBE}`],
+  },
+  'so does a probe that becomes another sort of probe': {
+    client: userAgentOf('1.15'),
+    request: `PUT ${DEPLOYMENT}`,
+    stored: workload({ containers: [app({ livenessProbe: patientProbe })] }),
+    sent: workload({ containers: [app({ readinessProbe: tcpProbe })] }),
+    findings: [`dropped ${GRACE_PERIOD}`],
+  },
+  'and a patch that makes it one': {
+    client: userAgentOf('1.15'),
+    request: `PATCH ${DEPLOYMENT}`,
+    stored: workload({ containers: [app({ livenessProbe: patientProbe })] }),
+    strategic: podSpec({ containers: [{ name: 'app', livenessProbe: null, readinessProbe: tcpProbe }] }),
+    findings: [`dropped ${GRACE_PERIOD}`],
+  },
+  'an item that a JSON patch moves to a new list takes its fields along': {
+    client: userAgentOf('1.15'),
+    request: `PATCH ${DEPLOYMENT}`,
+    stored: workload({ containers: [app(probe), db] }),
+    json: [
+      { op: 'add', path: '/spec/template/spec/initContainers', value: [{ name: 'setup' }] },
+      { op: 'move', from: '/spec/template/spec/containers/0', path: '/spec/template/spec/initContainers/0' },
+    ],
+    intended: workload({ initContainers: [app(probe), { name: 'setup' }], containers: [db] }),
   },
   'to delete an item and add one of another type is no move': {
     client: userAgentOf('1.15'),

@@ -6,6 +6,7 @@ import { encodingOf } from '../../codec/encoding.ts';
 import { needsProtobuf } from '../../codec/protobuf/object.ts';
 import { NEWEST_RELEASE } from '../../schema/catalog.ts';
 import { objectRefOf, type Plan } from '../../skew/plan.ts';
+import { isMeta } from '../../skew/read.ts';
 import { type BufferedResponse, objectIfAny, succeeded } from '../../upstream/response.ts';
 import type { PlannedRequest } from '../send.ts';
 
@@ -87,7 +88,7 @@ function isAsStored({ context, plan }: PlannedRequest, response: BufferedRespons
 function wholeObject(plan: Plan, response: BufferedResponse): JsonObject | undefined {
   const object = objectIfAny(response, plan.serverRelease);
   if (object === undefined || needsProtobuf(object)) return undefined;
-  return stringAt(object, 'apiVersion')?.startsWith('meta.k8s.io/') ? undefined : object;
+  return isMeta(object) ? undefined : object;
 }
 
 /** An upgraded server can show the same resourceVersion with more fields, so its release is part of the key. */

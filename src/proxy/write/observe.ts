@@ -1,11 +1,12 @@
 /** `--observe`: the write is resolved as ever, but the caller's own bytes are sent. */
 
-import { equal, type Json, type JsonObject, stringAt } from '../../api/json.ts';
+import { equal, type Json, type JsonObject } from '../../api/json.ts';
 import { messageOf } from '../../api/status.ts';
 import { encodingOf } from '../../codec/encoding.ts';
 import type { Finding } from '../../merge/findings.ts';
 import { valueAtPath } from '../../merge/path.ts';
 import { type Plan, servedTypeOf } from '../../skew/plan.ts';
+import { isMeta } from '../../skew/read.ts';
 import { hasUnknownWriter, removals } from '../../skew/removals.ts';
 import { decodeWrite, mayDecode, objectIn, type RawBody, type WriteBody } from '../../skew/write-body.ts';
 import { resolveWrite } from '../../skew/write.ts';
@@ -31,7 +32,7 @@ export async function observe(request: WriteRequest): Promise<WriteResult> {
   if (forecasts.length === 0) return result;
   // The server itself puts some fields back, such as a Service's `clusterIPs`, and those were never at risk.
   const answer = objectIfAny(result.response, plan.serverRelease);
-  const isWhole = stringAt(answer, 'apiVersion')?.startsWith('meta.k8s.io/') === false;
+  const isWhole = answer !== undefined && !isMeta(answer);
   const survived = ({ finding, value }: Forecast): boolean =>
     isWhole && value !== undefined && 'path' in finding && equal(valueAtPath(answer, finding.path), value);
   return { ...result, findings: forecasts.filter((one) => !survived(one)).map(({ finding }) => finding) };
