@@ -84,7 +84,8 @@ export const SERVE = {
       value: 'MODE',
       help:
         'For the PUT of a client that no rule identifies: infer keeps the fields that its protobuf proves it cannot ' +
-        'know, pass changes nothing, and refuse answers 403 with the rule to add.',
+        'know, pass changes nothing, and refuse answers 403 with the rule to add. Unless it is pass, what such a ' +
+        'client creates from a template is restored too.',
       default: 'infer',
     },
     'client-binary': {
