@@ -10,7 +10,6 @@
  */
 
 import type { Json } from '../api/json.ts';
-import { groupBy } from './group-by.ts';
 import { identityOf, type Item, keyOf, knownText, nameOf, unknownText, type Verdict } from './item.ts';
 import type { Knowledge } from './knowledge.ts';
 import type { Provenance } from './provenance.ts';
@@ -56,15 +55,19 @@ function matchByPatch({ stored, sent }: Sides, patch: Provenance): void {
  */
 function matchByKeyOrName(items: Sides): void {
   const byKey = uniquePartners(items, keyOf);
-  const byName = uniquePartners(items, nameOf);
-  const partnerOf = (item: Item): Item | undefined => {
-    const [sameKey, sameName] = [byKey.get(item), byName.get(item)];
+  const byName = items.sent[0] && isKeyedByName(items.sent[0]) ? byKey : uniquePartners(items, nameOf);
+  const partnerOf = ({ index }: Item, side: keyof Sides): Item | undefined => {
+    const [sameKey, sameName] = [byKey[side][index], byName[side][index]];
     return sameKey && sameName && sameKey !== sameName ? undefined : (sameKey ?? sameName);
   };
   for (const item of items.sent) {
-    const partner = partnerOf(item);
-    if (partner !== undefined && partnerOf(partner) === item) pair(partner, item, 'sure');
+    const partner = partnerOf(item, 'sent');
+    if (partner !== undefined && partnerOf(partner, 'stored') === item) pair(partner, item, 'sure');
   }
+}
+
+function isKeyedByName({ keys, subject, rebuilt }: Item): boolean {
+  return keys.length === 1 && keys[0] === 'name' && subject === undefined && !rebuilt;
 }
 
 /** Items with the same known fields. There is usually one on each side. Several are twins: the client sees no difference. */
@@ -99,20 +102,32 @@ function undecided({ stored, sent }: Sides): Sides {
 
 type Label = (item: Item) => string | undefined;
 
-/** Leads from each item to the one on the other side that has its label, if no third item has that label. */
-function uniquePartners(items: Sides, label: Label): Map<Item | undefined, Item | undefined> {
-  const partners = new Map<Item | undefined, Item | undefined>();
+/** For each side, leads from an item's index to the item on the other side that has its label, if no third item has it. */
+function uniquePartners(items: Sides, label: Label): Record<keyof Sides, (Item | undefined)[]> {
+  const blanks = (side: Item[]): (Item | undefined)[] => Array((side.at(-1)?.index ?? 0) + 1).fill(undefined);
+  const partners = { stored: blanks(items.stored), sent: blanks(items.sent) };
   for (const { stored, sent } of sidesBy(items, label)) {
-    if (stored.length + sent.length === 2) partners.set(stored[0], sent[0]).set(sent[0], stored[0]);
+    if (stored.length + sent.length > 2) continue;
+    const [before, after] = [stored[0], sent[0]] as [Item, Item];
+    partners.stored[before.index] = after;
+    partners.sent[after.index] = before;
   }
   return partners;
 }
 
-/** One group for each label that both sides have. */
+/** One group for each label that both sides have. A list can have 100,000 items, so this allocates little. */
 function sidesBy({ stored, sent }: Sides, label: Label): Sides[] {
   if (stored.length === 0 || sent.length === 0) return [];
-  const labelsOf = (item: Item): string[] => [label(item)].filter((text) => text !== undefined);
-  const sentBy = groupBy(sent, labelsOf);
-  const groups = [...groupBy(stored, labelsOf)].map(([text, own]) => ({ stored: own, sent: sentBy.get(text) ?? [] }));
-  return groups.filter((group) => group.sent.length > 0);
+  const groups = new Map<string | undefined, { stored: Item[]; sent: Item[] | undefined }>();
+  for (const item of stored) {
+    const text = label(item);
+    if (text !== undefined && !groups.get(text)?.stored.push(item))
+      groups.set(text, { stored: [item], sent: undefined });
+  }
+  if (groups.size === 0) return [];
+  for (const item of sent) {
+    const group = groups.get(label(item));
+    if (group !== undefined && !group.sent?.push(item)) group.sent = [item];
+  }
+  return [...groups.values()].filter((group): group is Sides => group.sent !== undefined);
 }
