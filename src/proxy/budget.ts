@@ -144,14 +144,12 @@ export class Budget {
     void takeTurn().then(() => this.#serve());
   }
 
-  /** Admits one request, whose next step then has this turn. Accepted callers go first, and take turns among themselves. */
+  /** Admits one request, whose next step then has this turn. */
   #serve(): void {
     this.#isServing = false;
     clearTimeout(this.#poll);
     const now = performance.now();
-    const queue = [...this.#waiters].sort(
-      ([a], [b]) => Number(b.isAccepted) - Number(a.isAccepted) || a.group.servedAt - b.group.servedAt,
-    );
+    const queue = [...this.#waiters].sort(([a], [b]) => byPriority(a, b));
     // Otherwise a stream of strangers, each of which fits, could keep a large list from ever fitting.
     let admitsStrangers = true;
     for (const [holding, { bytes, deadline, settle }] of queue) {
@@ -258,4 +256,9 @@ export class Budget {
         "container's memory limit or --memory-budget, or have the client list in pages or in JSON",
     );
   }
+}
+
+/** Accepted callers go first, and take turns. Of one caller's requests, the one that holds most is nearest to its end. */
+function byPriority(a: Holding, b: Holding): number {
+  return Number(b.isAccepted) - Number(a.isAccepted) || a.group.servedAt - b.group.servedAt || b.bytes - a.bytes;
 }

@@ -285,3 +285,16 @@ test('a token is one caller, however its header is written', (t) => {
   for (const headers of [{}, { authorization: 'Basic a' }, { authorization: 'Bearer  a' }])
     t.is(keyOf(headers), undefined);
 });
+
+test("of one caller's requests, one that is under way goes before one that has not begun", async (t) => {
+  const budget = budgetOf();
+  const [fresh, underWay] = [budget.open('a', true), budget.open('a', true)];
+  underWay.growTo(7 * MIB);
+  const order = [];
+  const waits = Object.entries({ fresh, underWay }).map(async ([name, account]) => {
+    await account.waitFor(12 * MIB);
+    order.push(name);
+  });
+  await Promise.all(waits);
+  t.deepEqual(order, ['underWay', 'fresh']);
+});
