@@ -8,6 +8,7 @@ import type { Duplex } from 'node:stream';
 import { StatusError } from '../api/status.ts';
 import type { Account } from '../proxy/account.ts';
 import { http } from '../upstream/node-http.ts';
+import { MAX_PIPELINED } from './limits.ts';
 
 /** Most requests arrive in one read of less than this, and are never charged. */
 const FREE_BYTES = 4 * 1024;
@@ -138,6 +139,9 @@ class Arrival {
 
   queue(response: ServerResponse): void {
     if (this.#hasEnded) return;
+    if (this.#queued?.size === MAX_PIPELINED) {
+      return this.#refuse(new StatusError(429, `at most ${MAX_PIPELINED} requests may wait on one connection`));
+    }
     const { req: request } = response;
     const account = this.#open();
     (this.#queued ??= new Set()).add(account);

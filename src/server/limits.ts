@@ -6,6 +6,8 @@ import { StatusError } from '../api/status.ts';
 export const MAX_HEADER_BYTES = 128 * 1024;
 export const MAX_HEADER_COUNT = 1000;
 export const MAX_HEADER_MILLISECONDS = 10_000;
+/** Requests that wait on one connection. No Kubernetes client pipelines, and Node is slow to drop thousands. */
+export const MAX_PIPELINED = 100;
 /** Each watch takes one. */
 export const MAX_CONNECTIONS = 16_384;
 

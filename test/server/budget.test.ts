@@ -38,7 +38,7 @@ async function start(t, tls?) {
   return { budget, url: urlOf(listener.address) };
 }
 
-test('pipelined requests are charged while they wait, and a flood of them is cut', async (t) => {
+test('pipelined requests are charged while they wait, and more than 100 end the connection', async (t) => {
   const listener = await start(t);
   const { budget } = listener;
   const connection = await openConnection(listener);
@@ -48,7 +48,7 @@ test('pipelined requests are charged while they wait, and a flood of them is cut
 
   connection.socket.write(requestHead('GET /watch', GOOD) + requestHead('GET /').repeat(10));
   await eventually('they are charged', () => budget.held >= 10 * 4096);
-  connection.socket.write(requestHead('GET /').repeat(5000));
+  connection.socket.write(requestHead('GET /').repeat(91));
   await connection.closed;
   t.is(budget.held, 0);
 });

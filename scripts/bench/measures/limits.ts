@@ -60,6 +60,20 @@ function stalled(count: number, text: string, meanwhile: Burst): Burst {
   };
 }
 
+/** Makes one request on each of many connections, and leaves them open while `meanwhile` runs. */
+function idle(count: number, text: string, meanwhile: Burst): Burst {
+  return async (proxy) => {
+    const sockets: TLSSocket[] = [];
+    await repeat(count, 16, async () => {
+      const socket = await open(proxy);
+      sockets.push(socket);
+      socket.write(text);
+      await once(socket, 'data');
+    });
+    return meanwhile(proxy).finally(() => sockets.forEach((socket) => socket.destroy()));
+  };
+}
+
 export async function limits(bench: Bench): Promise<Figure[]> {
   const { cluster } = bench;
   const { token } = cluster.adminUser;
@@ -105,6 +119,15 @@ export async function limits(bench: Bench): Promise<Figure[]> {
   const largest = await store('largest', 1.45 * MIB);
   for (const type of [JSON_TYPE, PROTOBUF, YAML]) await take(`A PUT of 1.5 MiB in ${type}`, put(largest, type));
 
+  // Near the most items with names of their own that etcd stores. With one of them replaced, all have to be matched.
+  const names = times(90_000, (i) => ({ name: `E${i}` }));
+  const withEnv = (env: Document[]): Document => ({
+    ...podTemplate('longest', 0),
+    template: { spec: { containers: [{ name: 'a', image: 'example.com/app:1', env }] } },
+  });
+  await cluster.admin.create(collection, withEnv(names));
+  await take('A PUT that replaces one of 90,000 list items', put(withEnv(names.with(45_000, { name: 'NEW' }))));
+
   const small = await store('small', 1000);
   const upload = head(`PUT ${collection}/a`, `Content-Length: 3000000\r\n\r\n${' '.repeat(1e6)}`);
   await take('A write beside 203 unfinished uploads', stalled(203, upload, put(small)));
@@ -112,6 +135,10 @@ export async function limits(bench: Bench): Promise<Figure[]> {
     'A write beside 1,500 unfinished 120 kB headers',
     stalled(1500, head('GET /', `X: ${'x'.repeat(120_000)}`), put(small)),
   );
+  const large = head('GET /livez', `X: ${'x'.repeat(120_000)}\r\n\r\n`);
+  await take('A write beside 2,000 connections, idle after 120 kB headers', idle(2000, large, put(small)));
+  const pipelined = head('GET /livez', '\r\n').repeat(50_000);
+  await take('A write beside 50,000 pipelined requests on each of 4 connections', stalled(4, pipelined, put(small)));
   await store('megabyte', 1e6);
   const get = head(`GET ${collection}/megabyte`, `Authorization: Bearer ${token}\r\n\r\n`);
   await take('A write beside 200 unread GETs of 1 MB', stalled(200, get, put(small)));
