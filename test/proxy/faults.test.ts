@@ -2,6 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import http from 'node:http';
+import { Duplex } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 
@@ -50,7 +51,7 @@ async function start(t, handle, { observe = false, budget = new Budget({ bytes: 
   t.teardown(() => server.close().closeAllConnections());
   const { port } = server.address();
   const client = new Client({ url: `http://127.0.0.1:${port}` }, { userAgent: OLD });
-  return { mock, port, client, methods: () => mock.requests.map((request) => request.method) };
+  return { mock, server, port, client, methods: () => mock.requests.map((request) => request.method) };
 }
 
 const answer = (response, status, body, headers = {}) =>
@@ -264,4 +265,17 @@ test("an inferred client's write that finds no memory is streamed, with a warnin
   );
   t.regex(String((await put()).warning), /^299 - "deprecated", ?299 - "kube-skew-proxy: this write was forwarded/);
   t.true(received.every((bytes) => bytes.equals(body)));
+});
+
+test('an answer whose end is never read gives its memory up too', async (t) => {
+  const budget = new Budget({ bytes: 16 << 20, graceMs: 0 });
+  const handle = (_, response) => answer(response, 200, stored('7', { providerID: 'x'.repeat(50_000) }));
+  const { server } = await start(t, handle, { budget });
+  // No write to it ever completes.
+  const socket = new Duplex({ read() {}, write() {} });
+  server.emit('connection', socket);
+  socket.push(`GET ${NODE} HTTP/1.1\r\nHost: x\r\nUser-Agent: ${OLD}\r\n\r\n`);
+  await eventually('the answer is written', () => socket.writableLength > 0);
+  t.throws(() => Array.from({ length: 1000 }, () => budget.open(undefined).growTo(10_000)), { code: 429 });
+  t.true(socket.destroyed);
 });
