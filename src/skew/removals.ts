@@ -50,11 +50,19 @@ export function removals(stored: JsonObject, sent: JsonObject, type: Type | unde
 export function releaseThatAdded({ request }: Pick<Plan, 'request'>, path: Path): Release | undefined {
   const name = kindAt(request);
   if (name === undefined) return undefined;
+  const [first] = fieldHistory((release) => kindType(name.apiVersion, name.kind, release), path);
+  return first?.release;
+}
+
+/** Each release that has a field at `path`, oldest first, with the field's type. A release is loaded when it is reached. */
+export function* fieldHistory(
+  rootIn: (release: Release) => Type | undefined,
+  path: Path,
+): Generator<{ release: Release; type: Type }, undefined> {
   for (let release = OLDEST_RELEASE; release <= NEWEST_RELEASE; release++) {
-    const root = kindType(name.apiVersion, name.kind, release);
-    if (path.map(String).reduce<Type | undefined>(typeBelow, root) !== undefined) return release;
+    const type = path.map(String).reduce<Type | undefined>(typeBelow, rootIn(release));
+    if (type !== undefined) yield { release, type };
   }
-  return undefined;
 }
 
 /**

@@ -8,12 +8,12 @@ import { loadSettings } from '../../config/load.ts';
 import { type ObjectSource, readObjects } from '../../config/objects.ts';
 import { displayName } from '../../config/text.ts';
 import { builtInKnowledge, customKnowledge } from '../../merge/knowledge.ts';
-import { typeBelow } from '../../merge/merge-patch.ts';
 import { formatPath, type Path } from '../../merge/path.ts';
 import { fits, unknownValues } from '../../merge/project.ts';
 import { kindType, metadataType, NEWEST_RELEASE, OLDEST_RELEASE, releasesOf } from '../../schema/catalog.ts';
 import { customTypeOfKind } from '../../schema/crd.ts';
 import type { Type } from '../../schema/types.ts';
+import { fieldHistory } from '../../skew/removals.ts';
 import { counted, printReport } from './print-report.ts';
 
 export interface ExplainOptions {
@@ -21,8 +21,6 @@ export interface ExplainOptions {
   readonly client: string;
   readonly config?: string | undefined;
 }
-
-const RELEASES = Array.from({ length: NEWEST_RELEASE - OLDEST_RELEASE + 1 }, (_, i) => OLDEST_RELEASE + i);
 
 /** Prints, for each object in a file, the fields that a client cannot see and the release that added each. */
 export function explain(file: string, options: ExplainOptions): Promise<number> {
@@ -65,9 +63,13 @@ async function clientOf({ client: given, config }: ExplainOptions): Promise<Clie
 
 function headingOf({ release, rule }: Client): string {
   const what = release === undefined ? 'known by its CRDs alone' : `Kubernetes ${formatRelease(release)}`;
-  const readAs = release === undefined ? release : Math.min(Math.max(release, OLDEST_RELEASE), NEWEST_RELEASE);
+  const readAs = release === undefined ? release : nearestKnown(release);
   const note = readAs === undefined || readAs === release ? '' : `, read as ${formatRelease(readAs)}`;
   return `Client: ${what}${note}${rule === undefined ? '' : `, by the rule ${rule}`}`;
+}
+
+function nearestKnown(release: Release): Release {
+  return Math.min(Math.max(release, OLDEST_RELEASE), NEWEST_RELEASE);
 }
 
 function explainObject(object: ObjectSource, { release, customTypes }: Client): string[] {
@@ -113,16 +115,13 @@ function table(title: string, rows: readonly Row[]): string[] {
 
 /** Why a client of `release` does not have the field at `path`. */
 function historyOf(typeIn: (release: Release) => Type | undefined, path: Path, value: Json, release: Release): string {
-  const fieldIn = (each: Release): Type | undefined => path.map(String).reduce(typeBelow, typeIn(each));
-  const having = RELEASES.filter((each) => {
-    const type = fieldIn(each);
-    return type !== undefined && fits(value, type);
-  });
-  const existed = fieldIn(release) !== undefined;
+  const history = [...fieldHistory(typeIn, path)];
+  const having = history.filter(({ type }) => fits(value, type)).map((each) => each.release);
+  const existed = history.some((each) => each.release === nearestKnown(release));
   const next = having.find((each) => each > release);
   const last = having.at(-1);
   if (next !== undefined) return `${existed ? 'changed type' : 'added'} in ${formatRelease(next)}`;
   if (last !== undefined) return `${existed ? 'changed type' : 'removed'} in ${formatRelease(last + 1)}`;
-  if (RELEASES.some((each) => fieldIn(each) !== undefined)) return 'its value has the wrong type';
+  if (history.length > 0) return 'its value has the wrong type';
   return `in no release up to ${formatRelease(NEWEST_RELEASE)}: newer, or misspelt`;
 }
