@@ -54,6 +54,8 @@ const SPELLINGS = {
     '  containers:\n  - &base\n    name: other\n    env: [{name: A, value: b}]\n  - <<: *base\n    name: manager\n',
   'an octal mode in an alias':
     '  x: &v [{name: s, secret: {defaultMode: 0400, optional: yes}}]\n  volumes: *v\n  containers: [{name: manager}]\n',
+  'a variable that is set twice':
+    '  containers:\n  - name: manager\n    env:\n    - {name: A, value: a}\n    - name: A # the override\n      value: "b"\n',
   'a repeated key': '  containers:\n  - name: manager\n    env: []\n    env:\n    - name: A\n',
   'an address of its own':
     '  containers:\n  - name: manager\n    env:\n    - name: KUBERNETES_SERVICE_HOST # the node\n      valueFrom:\n        fieldRef: {fieldPath: status.hostIP}\n    - {name: KUBERNETES_SERVICE_PORT, value: "6443"}\n',

@@ -67,9 +67,14 @@ export function pathAt(value: Json | undefined, [step, ...rest]: readonly (strin
 function partsOf(value: Json | undefined): Map<string, Json> {
   if (!Array.isArray(value)) return new Map(isObject(value) ? Object.entries(value) : []);
   const parts = new Map<string, Json>();
-  for (const [i, item] of value.entries()) {
-    const id = typeof item === 'string' ? item : (stringAt(item, 'mountPath') ?? stringAt(item, 'name'));
-    parts.set(id === undefined || parts.has(id) ? `#${i}` : id, item);
+  const counts = new Map<string, number>();
+  for (const item of value) {
+    const name = typeof item === 'string' ? item : (stringAt(item, 'mountPath') ?? stringAt(item, 'name') ?? '');
+    // A chart may set a variable twice.
+    let [id, count] = [name, counts.get(name) ?? 0];
+    while (parts.has(id) || id === '') id = `${name}#${count++}`;
+    counts.set(name, count);
+    parts.set(id, item);
   }
   return parts;
 }
