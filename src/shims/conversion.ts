@@ -11,7 +11,7 @@ export interface Conversion {
   readonly target: ResourceRef;
   /** The client's release. For an unidentified client, the last one that had the retired version. */
   readonly release: Release;
-  /** More than `apiVersion` differs, so a part of an object, as in server-side apply, cannot be converted. */
+  /** More than `apiVersion` differs, so a patch cannot be converted without the stored object. */
   readonly reshapes: boolean;
   /**
    * A stored object in the retired shape. Fields that the retired version never had stay in it, so that restore can

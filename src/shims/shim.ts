@@ -29,8 +29,10 @@ export interface ShimContext {
   readonly knowledge: Knowledge | undefined;
 }
 
-/** Runs on a create, an update, and a merge, strategic or JSON patch. Never on server-side apply. */
+/** Runs on a create, an update, and a merge, strategic or JSON patch. */
 export interface Mutator {
+  /** It runs on server-side apply too, where `intended` is a part of an object, and there is no `current`. */
+  readonly editsApply?: true;
   /** A look at the raw body, in any encoding: is it worth parsing? Once it is, for whatever reason, every mutator runs. */
   concerns(body: Buffer): boolean;
   /** Returns the object to store: `write.intended` itself if there is nothing to change. May throw a StatusError. */

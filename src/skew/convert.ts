@@ -1,12 +1,12 @@
 /** What a conversion changes in a request, besides the object that `resolveWrite` converts. */
 
-import { stringAt, withValue } from '../api/json.ts';
+import { stringAt } from '../api/json.ts';
 import { apiVersionOf, pathOf } from '../api/request.ts';
 import { StatusError } from '../api/status.ts';
 import { encodeObject, encodingOf, MEDIA_TYPES, withoutUnnamedFields } from '../codec/encoding.ts';
 import type { Conversion } from '../shims/conversion.ts';
 import type { Plan } from './plan.ts';
-import { isApply, objectIn, type RawBody, type WriteBody } from './write-body.ts';
+import { objectIn, type RawBody, type WriteBody } from './write-body.ts';
 
 /** The path to send upstream: the caller's own bytes, unless its version is retired. */
 export function servedPath({ conversion, served }: Plan, sent: string): string {
@@ -19,9 +19,8 @@ export function servedPath({ conversion, served }: Plan, sent: string): string {
 /** The body to send for a request that is not resolved: the caller's own, unless it names a retired version. */
 export function servedBody(plan: Plan, raw: RawBody): RawBody {
   const { conversion, request } = plan;
-  if (conversion === undefined) return raw;
-  if (request.verb === 'delete' || request.verb === 'deletecollection') return deleteOptions(plan, conversion, raw);
-  return isApply(raw) ? appliedObject(plan, conversion, raw) : raw;
+  const isDeletion = request.verb === 'delete' || request.verb === 'deletecollection';
+  return conversion !== undefined && isDeletion ? deleteOptions(plan, conversion, raw) : raw;
 }
 
 /** A patch for a retired shape means nothing to the server, so it has to be applied to the stored object. */
@@ -43,17 +42,4 @@ function deleteOptions(plan: Plan, conversion: Conversion, raw: RawBody): RawBod
   const options = conversion.deleteOptions(sent, new URLSearchParams(plan.request.query));
   if (options === undefined) return raw;
   return { contentType: MEDIA_TYPES.json, bytes: encodeObject(options, 'json', plan.serverRelease) };
-}
-
-/** An apply owns exactly the fields that it names, so only its version may change: no default, no new shape. */
-function appliedObject(plan: Plan, conversion: Conversion, raw: RawBody): RawBody {
-  const served = apiVersionOf(plan.served);
-  if (conversion.reshapes) {
-    throw new StatusError(422, `server-side apply cannot be converted for this kind: apply it as ${served}`, {
-      field: 'apiVersion',
-    });
-  }
-  const sent = objectIn(raw, 'yaml', plan.serverRelease);
-  const named = sent['apiVersion'] === apiVersionOf(plan.request) ? withValue(sent, ['apiVersion'], served) : sent;
-  return { ...raw, bytes: encodeObject(named, 'json', plan.serverRelease) };
 }

@@ -70,7 +70,8 @@ export function decodeWrite(plan: Plan, raw: RawBody): WriteBody | undefined {
 /** False if the plan will not look into this body. */
 export function mayDecode(plan: Plan, raw: RawBody): boolean {
   if (plan.conversion !== undefined) return true;
-  return !isApply(raw) && (plan.knowledge !== undefined || concernsShim(plan, raw));
+  if (isApply(raw)) return plan.mutators.some((mutator) => mutator.editsApply && mutator.concerns(raw.bytes));
+  return plan.knowledge !== undefined || concernsShim(plan, raw);
 }
 
 /** Throws as `decodeObject` does. */
@@ -79,7 +80,6 @@ export function objectIn({ bytes, asJson }: RawBody, encoding: Encoding, release
   return asJson === undefined ? decodeObject(bytes, encoding, release) : decodeObject(asJson, 'json', release);
 }
 
-/** Server-side apply owns only the fields that it names, so it erases nothing. */
 export function isApply({ contentType }: RawBody): boolean {
   return mediaTypeOf(contentType).startsWith('application/apply-patch+');
 }

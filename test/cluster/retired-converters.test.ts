@@ -1,5 +1,9 @@
 /** The converters, and the proxy, against servers that serve both versions of a kind and convert by themselves. */
+import { parseRequestInfo } from '../../src/api/request.ts';
+import { createClientDirectory } from '../../src/client/directory.ts';
 import type { RetiredKind } from '../../src/shims/retired/table.ts';
+import { resolveApply } from '../../src/skew/apply.ts';
+import { planFor } from '../../src/skew/plan.ts';
 import { userAgentOf } from '../support/agents.ts';
 import { ownCluster, succeeded, testNeeding, uniqueName } from '../support/cluster.ts';
 import { startProxy } from '../support/proxy.ts';
@@ -98,6 +102,36 @@ for (const listed of COMPARED) {
       const shown = conversion.toClient(stored);
       t.deepEqual(content(shown), content(await admin.read(`${oldPath}/${stored.metadata.name}`)));
       t.deepEqual(conversion.toServer(shown, stored), stored);
+    }
+  });
+}
+
+// 1.15 has no server-side apply. A definition's name is fixed, so it cannot be applied side by side.
+const isApplied = ({ reshapes, last, kind }: RetiredKind) =>
+  reshapes && last > 15 && kind !== 'CustomResourceDefinition';
+
+for (const listed of COMPARED.filter((each) => isApplied(each) && !isReview(each))) {
+  test(`${listed.apiVersion} ${listed.kind}: one apply after another gives the server's own result, or a warning`, async (t) => {
+    const { admin, retired, namespace, conversion, oldPath, newPath } = await setUp(listed);
+    const client = createClientDirectory([]).identify(userAgentOf(`1.${retired.last}`));
+    const request = parseRequestInfo('PATCH', `${oldPath}/a`)!;
+    const plan = planFor({ request, client, serverRelease: 34, conversion }, []);
+    const apply = (path: string, object: any) =>
+      admin.patch(`${path}/${object.metadata.name}?fieldManager=m`, object, {
+        contentType: 'application/apply-patch+yaml',
+      });
+    const [native, converted] = [uniqueName(), uniqueName()];
+    let stored;
+    for (const sample of oldSamples(retired, namespace)) {
+      const expected = await apply(oldPath, named(retired, retired.apiVersion, sample, native));
+      const sent = named(retired, retired.apiVersion, sample, converted);
+      const { applied, findings } = resolveApply(plan, sent, stored, 0);
+      const reply = await apply(newPath, applied);
+      t.is(reply.status, expected.status, reply.text);
+      if (reply.status >= 300) continue;
+      stored = reply.json;
+      if (JSON.stringify(findings).includes('this apply leaves out')) return;
+      t.deepEqual(content(stored), content(await admin.read(`${newPath}/${native}`)));
     }
   });
 }

@@ -272,18 +272,103 @@ test('a DELETE that is a dry run stays one', async (t) => {
   t.is((await admin.read(path('apps/v1', 'deployments/web'))).metadata.resourceVersion, metadata.resourceVersion);
 });
 
-test('server-side apply is converted only where nothing but the version differs', async (t) => {
-  const { old, path } = await setUp(21);
-  const apply = (apiVersion: string, kind: string, resource: string, spec: object) =>
+const APPLY = { contentType: 'application/apply-patch+yaml' };
+
+for (const retired of CONVERTED.filter((each) => !isReview(each))) {
+  const { apiVersion, successor, kind, last } = retired;
+  test.serial(
+    `${apiVersion} ${kind}: server-side apply stores what a create stores, and then changes nothing`,
+    async (t) => {
+      const { admin, old, namespace } = await setUp(last);
+      const object = named(retired, apiVersion, oldSamples(retired, namespace)[0], uniqueName());
+      const [collection, { name }] = [collectionOf(retired, apiVersion, namespace), object.metadata];
+      const storedPath = `${collectionOf(retired, successor!, namespace)}/${name}`;
+      const apply = (client: Client) => client.patch(`${collection}/${name}?fieldManager=old`, object, APPLY);
+      t.is((await apply(admin)).status, 404);
+      const created = await old.create(`${collection}?dryRun=All`, object);
+
+      const first = await apply(old);
+      t.like(first, { status: 201, json: { apiVersion, kind } });
+      // A Job's selector holds its UID.
+      if (kind !== 'Job') t.deepEqual(body(first.json), body(created));
+      const stored = await admin.read(storedPath);
+      const second = await apply(old);
+      t.is(second.status, 200, second.text);
+      t.notRegex(String(second.headers.warning), /this apply leaves out/);
+      t.deepEqual(body(await admin.read(storedPath)), body(stored));
+      succeeded(await admin.delete(`${storedPath}?propagationPolicy=Background`));
+      await goneFrom(admin, storedPath);
+    },
+  );
+}
+
+test('an apply does not reset what it leaves out to the retired default, even by force', async (t) => {
+  const { admin, old, path } = await setUp();
+  const stored = path('apps/v1', 'daemonsets/web');
+  const before = await admin.create(path('apps/v1', 'daemonsets'), {
+    metadata: { name: 'web' },
+    spec: { selector, template: { ...template, spec: { ...template.spec, hostUsers: false } } },
+  });
+  const apply = (spec: object, metadata = {}, query = '&force=true') =>
     old.patch(
-      path(apiVersion, `${resource}/a?fieldManager=old`),
-      { apiVersion, kind, metadata: { name: 'a' }, spec },
-      { contentType: 'application/apply-patch+yaml' },
+      path(EXTENSIONS, `daemonsets/web?fieldManager=old${query}`),
+      { apiVersion: EXTENSIONS, kind: 'DaemonSet', metadata: { name: 'web', ...metadata }, spec },
+      APPLY,
     );
-  const lease = await apply('coordination.k8s.io/v1beta1', 'Lease', 'leases', { holderIdentity: 'a' });
-  t.like(lease, { status: 201, json: { apiVersion: 'coordination.k8s.io/v1beta1' } });
-  const budget = await apply('policy/v1beta1', 'PodDisruptionBudget', 'poddisruptionbudgets', { selector: {} });
-  t.regex(budget.json.message, /^kube-skew-proxy: .*apply/);
+
+  const labels = { ...template.metadata.labels, tier: 'front' };
+  const reply = await apply({ template: { ...template, metadata: { labels } } });
+  t.regex(String(reply.headers.warning), /kube-skew-proxy: this apply leaves out spec.updateStrategy.type, so the/);
+  const { spec } = await admin.read(stored);
+  t.deepEqual(spec, { ...before.spec, template: { ...before.spec.template, metadata: spec.template.metadata } });
+  t.deepEqual(spec.template.metadata.labels, labels);
+
+  // The server's own answers: to a field that another manager owns, and to a stale write.
+  const onDelete = { template, updateStrategy: { type: 'OnDelete' } };
+  t.like(await apply(onDelete, {}, ''), {
+    status: 409,
+    json: { details: { causes: [{ field: '.spec.updateStrategy.type' }] } },
+  });
+  t.is((await apply(onDelete, { resourceVersion: before.metadata.resourceVersion })).status, 409);
+  t.is((await apply(onDelete)).json.spec.updateStrategy.type, 'OnDelete');
+});
+
+test("an applied autoscaler's target gets the served version, whichever version the autoscaler is in", async (t) => {
+  const { admin, old, path } = await setUp();
+  const scaleTargetRef = { apiVersion: EXTENSIONS, kind: 'Deployment', name: 'web' };
+  async function targetAfter(client: Client, apiVersion: string) {
+    const [name, spec] = [uniqueName(), { maxReplicas: 2, scaleTargetRef }];
+    const object = { apiVersion, kind: 'HorizontalPodAutoscaler', metadata: { name }, spec };
+    await client.change(path(apiVersion, `horizontalpodautoscalers/${name}?fieldManager=m`), object, APPLY);
+    const stored = await admin.read(path('autoscaling/v2', `horizontalpodautoscalers/${name}`));
+    return stored.spec.scaleTargetRef.apiVersion;
+  }
+  t.is(await targetAfter(admin, 'autoscaling/v1'), EXTENSIONS);
+  for (const version of ['v1', 'v2beta1', 'v2beta2']) t.is(await targetAfter(old, `autoscaling/${version}`), 'apps/v1');
+});
+
+test("an apply of only a webhook's caBundle leaves its other settings", async (t) => {
+  const { admin, old, cluster } = await setUp(21);
+  const [name, group] = [uniqueName(), 'admissionregistration.k8s.io'];
+  const settings = { name: 'a.example.com', sideEffects: 'None', admissionReviewVersions: ['v1'], timeoutSeconds: 3 };
+  const { webhooks } = await admin.create(`/apis/${group}/v1/mutatingwebhookconfigurations`, {
+    metadata: { name },
+    webhooks: [{ ...settings, clientConfig: { url: 'https://127.0.0.1:1' } }],
+  });
+  const caBundle = Buffer.from(cluster.ca).toString('base64');
+  await old.change(
+    `/apis/${group}/v1beta1/mutatingwebhookconfigurations/${name}?fieldManager=injector&force=true`,
+    {
+      apiVersion: `${group}/v1beta1`,
+      kind: 'MutatingWebhookConfiguration',
+      metadata: { name },
+      webhooks: [{ name: settings.name, clientConfig: { caBundle } }],
+    },
+    APPLY,
+  );
+  t.deepEqual((await admin.read(`/apis/${group}/v1/mutatingwebhookconfigurations/${name}`)).webhooks, [
+    { ...webhooks[0], clientConfig: { ...webhooks[0].clientConfig, caBundle } },
+  ]);
 });
 
 test('a role that names only the old group is told to name the new one', async (t) => {

@@ -6,12 +6,13 @@ import { messageOf, StatusError } from '../../api/status.ts';
 import type { Recorder } from '../../report/recorder.ts';
 import { withInference } from '../../skew/infer.ts';
 import type { Plan } from '../../skew/plan.ts';
-import { decodeWrite, mayDecode, type RawBody, type WriteBody } from '../../skew/write-body.ts';
+import { decodeWrite, isApply, mayDecode, type RawBody, type WriteBody } from '../../skew/write-body.ts';
 import { succeeded } from '../../upstream/response.ts';
 import type { Reply } from '../context.ts';
 import { prepareBody } from '../request-body.ts';
 import type { PlannedRequest } from '../send.ts';
 import { wholeReply } from '../view/reply.ts';
+import { apply } from './apply.ts';
 import { forward, unchecked, type WriteCaches, type WriteRequest, type WriteResult } from './attempt.ts';
 import { DenialCache } from './denial-cache.ts';
 import { ObjectCache } from './object-cache.ts';
@@ -100,6 +101,7 @@ async function repair(arrived: WriteRequest): Promise<WriteResult> {
     ? { ...arrived, raw: await prepareBody(arrived.context, arrived.raw) }
     : arrived;
   const { plan, raw } = request;
+  if (isApply(raw)) return apply(request);
   let body: WriteBody | undefined;
   try {
     body = decodeWrite(plan, raw);

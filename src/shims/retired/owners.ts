@@ -19,6 +19,7 @@ export const ownerReferences: Shim = {
     const gone = goneKinds(context);
     if (gone.length === 0) return undefined;
     return {
+      editsApply: true,
       concerns: (body) => mentionsAny(body, gone),
       apply({ current, intended }) {
         const stored = [...listAt(current, ...OWNERS), ...SCALE_TARGETS.map((path) => objectAt(current, ...path))];
