@@ -78,7 +78,9 @@ for (const version of ['1.15', '1.21']) {
     }
 
     t.like(await scaleThrough(proxy), securityContext);
-    const rewrite = proxy.logs().find(({ client, kept }) => client?.startsWith(`manager/v${version}`) && kept?.length);
+    const rewrite = proxy
+      .logs()
+      .find(({ client, verb, kept }) => client?.startsWith(`manager/v${version}`) && verb === 'update' && kept?.length);
     t.true(rewrite.inferred.endsWith(version), rewrite.inferred);
     t.is((await scaleThrough(await passing())).appArmorProfile, undefined);
   });
