@@ -132,6 +132,8 @@ export function withoutSidecar(template: JsonObject, receipt: Receipt): JsonObje
       key !== RECEIPT && !key.startsWith(FILE_ANNOTATION) && !(key === DEFAULT_CONTAINER && receipt.defaultContainer),
   );
   result = withFilled(result, ANNOTATIONS, Object.fromEntries(annotations));
+  // It had an empty `annotations`, which the spelling puts back.
+  if (receipt.spellings?.['/metadata/annotations'] !== undefined) return result;
   return withFilled(result, ['metadata'], objectAt(result, 'metadata') ?? {});
 }
 

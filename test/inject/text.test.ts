@@ -63,6 +63,15 @@ const SPELLINGS = {
 };
 for (const [name, spec] of Object.entries(SPELLINGS)) test(`a pod with ${name}`, roundTrip, POD + spec);
 
+for (const empty of ['', ' {}', ' # none']) {
+  const job = `apiVersion: batch/v1\nkind: Job\nspec:\n  template:\n    metadata:\n      annotations:${empty}\n`;
+  test(
+    `a template with no metadata but "annotations:${empty}"`,
+    roundTrip,
+    `${job}    spec:\n      containers: [{name: manager}]\n`,
+  );
+}
+
 test('any layout of any workload comes back byte for byte', async (t) => {
   const list = (item: object) => fc.constantFrom(undefined, null, [], [item]);
   const agent = fc.record({
