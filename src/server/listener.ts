@@ -33,6 +33,8 @@ export interface ListenerOptions {
   readonly tls: ListenerTls | undefined;
   /** Milliseconds for a whole request to arrive. Nothing limits how long its answer takes. */
   readonly receiveTimeout: number;
+  /** Milliseconds for the TLS handshake, and for a request's headers. */
+  readonly headerTimeout?: number;
   /** Throws a StatusError to refuse the caller. */
   readonly identify: (request: IncomingMessage) => Identity;
   readonly handle: (request: IncomingMessage, response: ServerResponse, identity: Identity) => void;
@@ -55,9 +57,10 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   const server = createServer(options);
   const connections = new Connections();
   const arrivals = new Arrivals((socket) => budget.openArrival(connections.callerOn(socket)), cut);
-  const idle = new IdleConnections(connections, budget.bytes, (socket, status) => {
+  const idle = new IdleConnections(connections, budget.bytes, (tcp, socket, status) => {
     notify('closed an idle connection', { cause: status.message });
-    cut(socket, status);
+    if (socket === undefined) tcp.destroy();
+    else cut(socket, status);
   });
 
   /** Closing gently would keep the memory for seconds more. */
@@ -86,8 +89,8 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   }
 
   const connected = options.tls ? 'secureConnection' : 'connection';
-  server.on('connection', (socket: Duplex) => idle.opened(socket));
-  server.on(connected, (socket: Duplex) => {
+  server.on('connection', (socket: net.Socket) => idle.opened(socket));
+  server.on(connected, (socket: net.Socket) => {
     connections.opened(socket);
     idle.ready(socket);
     arrivals.watch(socket);
@@ -176,8 +179,8 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   };
 }
 
-function createServer({ tls, receiveTimeout }: ListenerOptions): Server {
-  const headersTimeout = Math.min(receiveTimeout, limits.MAX_HEADER_MILLISECONDS);
+function createServer({ tls, receiveTimeout, headerTimeout }: ListenerOptions): Server {
+  const headersTimeout = Math.min(receiveTimeout, headerTimeout ?? limits.MAX_HEADER_MILLISECONDS);
   const options: ServerOptions = {
     maxHeaderSize: limits.MAX_HEADER_BYTES,
     headersTimeout,

@@ -8,7 +8,7 @@ import { callerOf } from '../../src/proxy/caller.ts';
 import { takeTurn } from '../../src/upstream/turns.ts';
 
 const BUSY = { code: 429, message: /raise --memory-budget/ };
-const budgetOf = (options = {}) => new Budget({ bytes: 96 * MIB, ...options });
+const budgetOf = (options = {}) => new Budget({ bytes: 96 * MIB, waitMs: 3_600_000, ...options });
 
 /** Opens accounts of `bytes` each until one is refused. */
 function fill(open, bytes, interrupt?) {

@@ -12,6 +12,8 @@ import { listen } from '../../src/server/listener.ts';
 import { openConnection, requestHead } from '../support/raw-http.ts';
 import { eventually } from '../support/wait.ts';
 
+/** No connection here is closed by a timeout, however slow the machine. */
+const NEVER_MS = 3_600_000;
 const GOOD = { Authorization: 'Bearer good' };
 const UNFINISHED = `GET / HTTP/1.1\r\nX: ${'x'.repeat(100_000)}`;
 
@@ -28,7 +30,8 @@ async function start(t, tls?) {
     address: parseListenAddress(tls ? '127.0.0.1:0' : 'http://127.0.0.1:0'),
     tls,
     budget,
-    receiveTimeout: 60_000,
+    receiveTimeout: NEVER_MS,
+    headerTimeout: NEVER_MS,
     identify: ({ headers: { authorization } }) => ({ credentials: 'none', headers: { authorization } }),
     handle,
     tunnel: () => {},
@@ -96,28 +99,36 @@ test("strangers' idle connections push out one another, the oldest first, and no
   const refused = await open(requestHead('GET /', { Authorization: 'Bearer bad' }));
   const unfinished = await open(requestHead('PUT /', { Expect: '100-continue', 'Content-Length': '1' }));
 
-  // These never start their handshake.
+  // These never start their handshake. A restarted kubelet opens as many at once.
   const silent = [];
-  for (let i = 0; i < 300; i++) {
-    silent.push(connect(Number(new URL(listener.url).port), '127.0.0.1').on('error', () => {}));
-    await once(silent.at(-1), 'connect');
-  }
   t.teardown(() => silent.forEach((socket) => socket.destroy()));
-  for (const { closed } of [refused, unfinished]) t.regex(await closed, /more than 256 connections are idle/);
-  await eventually('the oldest is closed', () => silent[0].destroyed);
+  async function connectUpTo(count) {
+    while (silent.length < count) {
+      const port = Number(new URL(listener.url).port);
+      silent.push(...Array.from({ length: 100 }, () => connect(port, '127.0.0.1').on('error', () => {})));
+      await Promise.all(silent.slice(-100).map((socket) => once(socket, 'connect')));
+    }
+  }
+  await connectUpTo(1000);
+  t.is(await (await openConnection(listener)).ask(requestHead('GET /')), 401);
+  t.false([refused.socket, unfinished.socket, ...silent].some(({ destroyed }) => destroyed));
+
+  await connectUpTo(1600);
+  for (const { closed } of [refused, unfinished]) t.regex(await closed, /too many connections are idle/);
+  await eventually('the oldest are closed', () => silent.slice(0, 100).some(({ destroyed }) => destroyed));
   t.is(await accepted.ask(requestHead('GET /', GOOD)), 200);
   t.false(watch.socket.destroyed);
   t.is(await (await openConnection(listener)).ask(requestHead('GET /')), 401);
 });
 
-test("an accepted caller's idle connections are bounded too", async (t) => {
+test("an accepted caller's idle connections are bounded too, and to fewer if they carried large headers", async (t) => {
   const listener = await start(t);
   const connections = [];
-  for (let i = 0; i < 300; i++) {
+  for (let i = 0; i < 352; i++) {
     connections.push(await openConnection(listener));
-    connections.at(-1).socket.write(requestHead('GET /', GOOD));
+    connections.at(-1).socket.write(requestHead('GET /', { ...GOOD, X: 'x'.repeat(120_000) }));
     await once(connections.at(-1).socket, 'data');
   }
-  t.regex(await connections[0].closed, /more than 256 connections are idle/);
+  t.regex(await connections[0].closed, /too many connections are idle/);
   t.is(await connections.at(-256).ask(requestHead('GET /', GOOD)), 200);
 });
