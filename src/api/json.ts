@@ -73,12 +73,18 @@ export function listAt(value: Json | undefined, ...path: readonly string[]): Jso
 
 /**
  * `object` with `value` at `path`; `undefined` removes the key. Missing parents are created, except for a removal.
- * Returns `object` itself when nothing changes.
+ * Returns `object` itself when nothing changes, or if a parent is of another type: to replace that would hide a mistake.
  */
 export function withValue(object: JsonObject, path: readonly string[], value: Json | undefined): JsonObject {
   const [key, ...rest] = path;
   if (key === undefined || valueAt(object, ...path) === value) return object;
-  const next = rest.length === 0 ? value : withValue(objectAt(object, key) ?? {}, rest, value);
+  let next = value;
+  if (rest.length > 0) {
+    const parent = own(object, key) ?? {};
+    if (!isObject(parent)) return object;
+    next = withValue(parent, rest, value);
+    if (next === parent) return object;
+  }
   const copy = { ...object };
   if (next === undefined) delete copy[key];
   else put(copy, key, next);
