@@ -1,26 +1,52 @@
 /**
  * (plan, a server-side apply, stored object) → the configuration to apply in the served version. The server knows only
- * that version's defaults, so a retired version's are written into the configuration. That would reset a field which the
- * configuration leaves to others, so a stored value takes the place of its default.
+ * that version's defaults, so a retired version's are written into the configuration of a new object, and its field
+ * manager owns them. Later, a field that the configuration leaves out is not reset. If the manager owns it, it is applied
+ * with its stored value, or the server would give it the served version's default. Otherwise it stays out.
  */
 
-import { equal, isObject, isZero, type Json, type JsonObject, own, put, valueAt } from '../api/json.ts';
+import {
+  equal,
+  isObject,
+  isZero,
+  type Json,
+  type JsonObject,
+  listAt,
+  objectAt,
+  own,
+  put,
+  stringAt,
+  valueAt,
+} from '../api/json.ts';
 import { apiVersionOf } from '../api/request.ts';
 import type { Finding } from '../merge/findings.ts';
 import { typeBelow } from '../merge/merge-patch.ts';
-import { formatPath, type Path } from '../merge/path.ts';
+import { formatPath, type Path, valueAtPath, withoutPaths } from '../merge/path.ts';
 import { mergeOf } from '../merge/strategic-patch.ts';
 import type { Type } from '../schema/types.ts';
 import { listed } from '../shims/retired/converters/converter.ts';
 import { patchTypeOf, type Plan } from './plan.ts';
+
+/** A definition is shown with these, which only repeat its `versions`. They are no defaults. */
+const DERIVED = ['validation', 'version'].map((field) => ['spec', field]);
 
 /** One place in the object, in the retired shape. */
 interface Place {
   /** What was sent, with the retired version's defaults. */
   readonly defaulted: Json | undefined;
   readonly stored: Json | undefined;
+  /** The manager's `fieldsV1` here. It is none if the manager owns nothing, and empty if it owns the value whole. */
+  readonly owned: JsonObject | undefined;
   readonly type: Type | undefined;
   readonly path: Path;
+}
+
+/** The places where the configuration took a stored value. */
+interface Taken {
+  /** The manager owns these, and their values are not the defaults. */
+  readonly differing: Path[];
+  /** It does not own these. They only keep the conversion from filling in a default. */
+  readonly borrowed: Path[];
 }
 
 /** `stored` is none for a new object, and where only the version differs. Throws as `Conversion.toServer` does. */
@@ -43,52 +69,78 @@ export function resolveApply(
   if (conversion === undefined) return { applied: sent, findings };
 
   const warn = (message: string): void => report({ is: 'note', message });
-  const differing: Path[] = [];
+  const taken: Taken = { differing: [], borrowed: [] };
+  const defaulted = conversion.toClient(conversion.toServer(sent, stored));
   const root = {
-    defaulted: conversion.toClient(conversion.toServer(sent, stored)),
+    defaulted: withoutPaths(defaulted, plan.kind === 'CustomResourceDefinition' ? DERIVED : []),
     stored: stored && conversion.toClient(stored),
+    owned: fieldsOwned(plan, stored),
     type: patchTypeOf(plan),
     path: [],
   };
-  const applied = conversion.toServer(withStoredForDefaults(sent, root, differing) as JsonObject, stored, warn);
-  if (differing.length > 0) {
+  const filled = withStoredForDefaults(sent, root, taken) as JsonObject;
+  const converted = conversion.toServer(filled, stored, warn);
+  if (taken.differing.length > 0) {
     warn(
-      `this apply leaves out ${listed(differing.map(formatPath))}, so the stored value stays, and is not reset to the ` +
-        `default of ${apiVersionOf(plan.request)}. State a field to change it`,
+      `this apply leaves out ${listed(taken.differing.map(formatPath))}, so the stored value stays, and is not reset to ` +
+        `the default of ${apiVersionOf(plan.request)}. State a field to change it`,
     );
   }
-  return { applied, findings };
+  // A borrowed value has to stay if something that was sent has moved into it, as a schema does into `versions`.
+  const isUnedited = (path: Path): boolean =>
+    [filled, stored].some((object) => equal(valueAtPath(object, path), valueAtPath(converted, path)));
+  return { applied: withoutPaths(converted, taken.borrowed.filter(isUnedited)), findings };
 }
 
-/** Adds to `differing` each place where the stored value that it took is not the default. */
-function withStoredForDefaults(sent: Json | undefined, at: Place, differing: Path[]): Json | undefined {
-  const { defaulted, stored, type, path } = at;
+/** What the request's field manager owns by its earlier applies. */
+function fieldsOwned({ request }: Plan, stored: JsonObject | undefined): JsonObject | undefined {
+  const manager = new URLSearchParams(request.query).get('fieldManager');
+  const entry = listAt(stored, 'metadata', 'managedFields').find(
+    (each) =>
+      stringAt(each, 'manager') === manager &&
+      stringAt(each, 'operation') === 'Apply' &&
+      stringAt(each, 'subresource') === request.subresource,
+  );
+  return objectAt(entry, 'fieldsV1');
+}
+
+function withStoredForDefaults(sent: Json | undefined, at: Place, taken: Taken): Json | undefined {
+  const { defaulted, stored, owned, type, path } = at;
   if (stored === undefined || isZero(defaulted)) return sent;
-  const below = (
-    step: string | number,
-    value: Json | undefined,
-    place: Pick<Place, 'defaulted' | 'stored'>,
-  ): Json | undefined =>
-    withStoredForDefaults(value, { ...place, type: typeBelow(type, String(step)), path: [...path, step] }, differing);
+  const isLeftOut = sent === undefined || sent === null;
+  if (isLeftOut && owned === undefined) {
+    taken.borrowed.push(path);
+    // Not a whole `spec`, from which conversion would derive further defaults, such as labels from its template.
+    if (path.length > 1) return stored;
+  }
+  /** `member` is the step as `fieldsV1` spells it. */
+  const below = (step: string | number, member: string): Pick<Place, 'owned' | 'type' | 'path'> => ({
+    owned: isZero(owned) ? owned : objectAt(owned, member),
+    type: typeBelow(type, String(step)),
+    path: [...path, step],
+  });
 
   if (isObject(defaulted) && isObject(stored) && isObject(sent ?? {})) {
     const filled: JsonObject = { ...(sent as JsonObject | undefined) };
     for (const [key, value] of Object.entries(defaulted)) {
-      const field = below(key, own(filled, key), { defaulted: value, stored: own(stored, key) });
+      const place = { defaulted: value, stored: own(stored, key), ...below(key, `f:${key}`) };
+      const field = withStoredForDefaults(own(filled, key), place, taken);
       if (field !== undefined) put(filled, key, field);
     }
     return isZero(filled) ? sent : filled;
   }
-  if (sent === undefined || sent === null) {
-    if (!equal(defaulted, stored)) differing.push(path);
+  if (isLeftOut) {
+    if (!equal(defaulted, stored)) taken.differing.push(path);
     return stored;
   }
   // An apply replaces any other list whole, so its items get their defaults anew.
   const key = mergeOf(type)?.key;
   if (key === undefined || !Array.isArray(sent) || !Array.isArray(defaulted) || !Array.isArray(stored)) return sent;
   const storedByKey = new Map(stored.map((item) => [valueAt(item, key), item]));
-  return sent.map(
-    (item, index) =>
-      below(index, item, { defaulted: defaulted[index], stored: storedByKey.get(valueAt(item, key)) }) ?? item,
-  );
+  return sent.map((item, index) => {
+    const name = valueAt(item, key);
+    const member = `k:${JSON.stringify({ [key]: name })}`;
+    const place = { defaulted: defaulted[index], stored: storedByKey.get(name), ...below(index, member) };
+    return withStoredForDefaults(item, place, taken) ?? item;
+  });
 }

@@ -318,7 +318,7 @@ test('an apply does not reset what it leaves out to the retired default, even by
 
   const labels = { ...template.metadata.labels, tier: 'front' };
   const reply = await apply({ template: { ...template, metadata: { labels } } });
-  t.regex(String(reply.headers.warning), /kube-skew-proxy: this apply leaves out spec.updateStrategy.type, so the/);
+  t.is(reply.headers.warning, undefined);
   const { spec } = await admin.read(stored);
   t.deepEqual(spec, { ...before.spec, template: { ...before.spec.template, metadata: spec.template.metadata } });
   t.deepEqual(spec.template.metadata.labels, labels);
@@ -331,6 +331,104 @@ test('an apply does not reset what it leaves out to the retired default, even by
   });
   t.is((await apply(onDelete, { resourceVersion: before.metadata.resourceVersion })).status, 409);
   t.is((await apply(onDelete)).json.spec.updateStrategy.type, 'OnDelete');
+});
+
+/** Applies the Deployment `web`. `manager` may be followed by more of the query. */
+function applying(client: Client, path: (apiVersion: string, rest: string) => string, apiVersion: string) {
+  return (manager: string, rest: object, subresource = '') =>
+    client.patch(
+      path(apiVersion, `deployments/web${subresource}?fieldManager=${manager}`),
+      { apiVersion, kind: 'Deployment', metadata: { name: 'web' }, ...rest },
+      APPLY,
+    );
+}
+
+test('a second field manager owns what it applies and no default, as a current client would', async (t) => {
+  const outcomes = [];
+  for (const apiVersion of ['apps/v1', EXTENSIONS]) {
+    const { admin, old, path } = await setUp();
+    const metadata = { name: 'web', labels: { team: 'a' } };
+    const install = (spec = {}) =>
+      applying(admin, path, 'apps/v1')('helm', { metadata, spec: { selector, template, ...spec } });
+    const apply = applying(old, path, apiVersion);
+    succeeded(await install());
+    for (const reply of [
+      await apply('scaler', { spec: { replicas: 3 } }),
+      await apply('labeller', { spec: { template: { metadata: { labels: { tier: 'front' } } } } }),
+      await apply('annotator', { metadata: { name: 'web', annotations: { a: 'b' } } }),
+      await apply('reporter', { status: { replicas: 1 } }, '/status'),
+    ]) {
+      t.deepEqual([reply.status, reply.headers.warning], [200, undefined], reply.text);
+    }
+    const stored = succeeded(await install({ revisionHistoryLimit: 3 }));
+    const owned = Object.fromEntries(stored.metadata.managedFields.map((each) => [each.manager, each.fieldsV1]));
+    outcomes.push({ owned, labels: stored.metadata.labels, spec: stored.spec });
+  }
+  t.deepEqual(outcomes[1], outcomes[0]);
+});
+
+test('a field manager keeps the retired defaults, and is told of a value that it stops applying', async (t) => {
+  const { old, path } = await setUp();
+  const apply = applying(old, path, EXTENSIONS);
+  t.is(succeeded(await apply('m&dryRun=All', { spec: { template } })).metadata.resourceVersion, undefined);
+  const first = succeeded(await apply('m', { spec: { template, strategy: null, revisionHistoryLimit: 3 } }));
+  t.is(first.spec.strategy.rollingUpdate.maxSurge, 1);
+  const second = await apply('m', { spec: { template } });
+  t.deepEqual(second.json.spec, first.spec);
+  t.regex(String(second.headers.warning), /this apply leaves out spec.revisionHistoryLimit, so the stored value stays/);
+  const third = await apply('m', { spec: { template, strategy: { type: 'Recreate' } } });
+  t.deepEqual(succeeded(third).spec.strategy, { type: 'Recreate' });
+});
+
+test('a default does not take the place of a value of the wrong type', async (t) => {
+  const { old, path } = await setUp();
+  const apply = applying(old, path, EXTENSIONS);
+  succeeded(await apply('m', { spec: { template } }));
+  for (const wrong of [
+    { spec: { template, strategy: 'Recreate' } },
+    { spec: { template, strategy: { rollingUpdate: 3 } } },
+    { metadata: 'web', spec: { template } },
+  ]) {
+    const created = await old.post(path(EXTENSIONS, 'deployments'), { metadata: { name: 'other' }, ...wrong });
+    t.regex(created.json.message, /cannot unmarshal/);
+    t.true((await apply('m', wrong)).status >= 400, JSON.stringify(wrong));
+  }
+});
+
+test('an apply by a caller that may not get is refused, with the one remedy that works', async (t) => {
+  const { cluster, proxy, path, userAgent } = await setUp();
+  const user = await cluster.user([{ apiGroups: ['apps'], resources: ['deployments'], verbs: ['create', 'patch'] }]);
+  const { json } = await applying(proxy.client({ ...user, userAgent }), path, EXTENSIONS)('m', { spec: { template } });
+  t.regex(json.message, /cannot be converted without reading the object. Grant it the verb "get"/);
+  t.notRegex(json.message, /unreadable/);
+});
+
+test("an apply takes neither a part of a definition's stored schema, nor its first version", async (t) => {
+  const { admin, old } = await setUp(21);
+  const group = `${uniqueName()}.example.com`;
+  const apply = (client: Client, version: string, spec: object) =>
+    client.patch(
+      `/apis/apiextensions.k8s.io/${version}/customresourcedefinitions/widgets.${group}?fieldManager=helm&dryRun=All`,
+      { ...definition, apiVersion: `apiextensions.k8s.io/${version}`, spec: { ...definition.spec, ...spec } },
+      APPLY,
+    );
+  const schema = { openAPIV3Schema: { type: 'object', properties: { size: { type: 'integer' } } } };
+  const [v1, v2] = ['v1', 'v2'].map((name) => ({ name, served: true, storage: name === 'v1' }));
+  const definition = {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: `widgets.${group}` },
+    spec: { group, scope: 'Cluster', names: { plural: 'widgets', kind: 'Widget' } },
+  };
+  const stored = `/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.${group}`;
+  const installed = { ...definition, spec: { ...definition.spec, versions: [{ ...v1, schema }] } };
+  await admin.change(`${stored}?fieldManager=helm`, installed, APPLY);
+
+  // With `type: object` alone, every field of every widget would be pruned.
+  t.is((await apply(admin, 'v1', { versions: [v1] })).status, 422);
+  t.is((await apply(old, 'v1beta1', { version: 'v1' })).status, 422);
+  const added = succeeded(await apply(old, 'v1beta1', { versions: [v2, v1], validation: schema }));
+  t.like(added.spec, { version: 'v2', validation: schema, preserveUnknownFields: false });
 });
 
 test("an applied autoscaler's target gets the served version, whichever version the autoscaler is in", async (t) => {

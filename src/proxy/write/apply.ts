@@ -1,6 +1,7 @@
 /** Server-side apply owns only the fields that it names, so it erases nothing. Only retired versions in it need work. */
 
 import type { JsonObject } from '../../api/json.ts';
+import { isDryRun } from '../../api/query.ts';
 import { hasPlainPrecondition, pinned, preconditionOf } from '../../api/resource-version.ts';
 import { StatusError } from '../../api/status.ts';
 import { encodeObject } from '../../codec/encoding.ts';
@@ -21,6 +22,8 @@ export function apply(request: WriteRequest): Promise<WriteResult> {
   const body: PatchBody = { is: 'patch', patch: { type: 'merge', body: sent }, atRisk: false };
   return withStored(request, body, required === undefined ? [409] : [], (read) => {
     const stored = read.is === 'found' ? read.object : undefined;
+    // A dry run stores nothing, and its answer would show the pin as the new object's resourceVersion.
+    if (isDryRun(plan.request.query)) return send(request, sent, stored);
     return send(request, pinned(sent, required ?? preconditionOf(stored) ?? NO_OBJECT), stored);
   });
 }

@@ -39,7 +39,7 @@ export async function readStored(request: WriteRequest, body: WriteBody): Promis
   if (ways.length === 0 && isRequired) ways.push(...all.slice(0, 1));
 
   const read = await readFirst(request, ways);
-  if (read === undefined && isRequired) throw unreadable(plan);
+  if (read === undefined && isRequired) throw unreadable(plan, body);
   return read ?? { is: 'forbidden', because: `the caller lacks ${missingRight(objectRefOf(plan))}` };
 }
 
@@ -100,9 +100,11 @@ export function missingRight(ref: ResourceRef): string {
   return `the verb "get" on "${resourceNameOf(ref)}" in API group "${ref.group}"${scope}`;
 }
 
-function unreadable(plan: Plan): StatusError {
-  const message =
-    `this client is older than the server, and its write cannot be checked for lost fields without reading the object. ` +
-    `Grant it ${missingRight(objectRefOf(plan))}, or set "unreadable: forward" in its clients rule`;
+function unreadable(plan: Plan, body: WriteBody): StatusError {
+  const grant = `Grant it ${missingRight(objectRefOf(plan))}`;
+  const message = needsStoredObject(plan, body)
+    ? `this client's patch is for a retired API version, and cannot be converted without reading the object. ${grant}`
+    : `this client is older than the server, and its write cannot be checked for lost fields without reading the object. ` +
+      `${grant}, or set "unreadable: forward" in its clients rule`;
   return explained(plan, new StatusError(403, message));
 }
