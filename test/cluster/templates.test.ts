@@ -202,6 +202,22 @@ test("a StatefulSet's pod gets nothing from a later revision", async (t) => {
   await eventually('the guess is logged', () => proxy.logs().find(({ guess }) => guess?.includes('StatefulSet')));
 });
 
+test('a pod that is held back from a rollout gets no field of the present template that grants access', async (t) => {
+  const updateStrategy = { type: 'RollingUpdate', rollingUpdate: { partition: 1 } };
+  const { old, pods, podOf, template, change, record } = await withOwner('statefulsets', { updateStrategy });
+  await record(1, knownPartOf(template));
+  const appArmorProfile = { type: 'Unconfined' };
+  await change({ securityContext: { appArmorProfile } });
+  const post = (name: string) =>
+    old.post(pods, podOf(template, { name, labels: { 'controller-revision-hash': 'a-r1' }, spec: { hostname: name } }));
+
+  const held = await post('a-0');
+  t.true(isSidecar(held));
+  t.is(held.json.spec.securityContext.appArmorProfile, undefined);
+  t.regex(warningOf(held), /dropped spec.securityContext.appArmorProfile, .* grants access, .* holds this pod back/);
+  t.like((await post('a-1')).json.spec.securityContext, { appArmorProfile });
+});
+
 const CLAIM = { apiVersion: 'v1', kind: 'PersistentVolumeClaim' };
 const claimSpec = (storage = '1Gi') => ({
   accessModes: ['ReadWriteOnce'],
@@ -271,6 +287,17 @@ test('a copy of a controller that the proxy cannot find is forwarded with a warn
     old.post(pods.replace(/pods$/, 'replicationcontrollers'), { metadata, spec: { template: knownPartOf(TEMPLATE) } });
   t.regex(warningOf(await post({ name: 'copy', uid: 'gone' })), /no ReplicationController .* has the UID/);
   t.is(warningOf(await post({ name: 'new' })), '');
+});
+
+test("a deleted controller's copy is restored from the controller, although its Scale was read later", async (t) => {
+  const { cluster, old, pods } = await withOwner('replicasets');
+  const controllers = pods.replace(/pods$/, 'replicationcontrollers');
+  await cluster.admin.create(controllers, { metadata: { name: 'first' }, spec: { template: TEMPLATE } });
+  const { metadata, ...seen } = decodedByOld(await old.read(`${controllers}/first`));
+  t.is((await old.put(`${controllers}/first/scale`, await old.read(`${controllers}/first/scale`))).status, 200);
+  await cluster.admin.delete(`${controllers}/first`);
+  const copy = await old.create(controllers, { ...seen, metadata: { name: 'second', uid: metadata.uid } });
+  t.like(copy.spec.template.spec.initContainers, [{ restartPolicy: 'Always' }]);
 });
 
 test('an edit that the Deployment controller cannot see is reported, once for each generation', async (t) => {

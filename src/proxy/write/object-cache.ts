@@ -68,7 +68,8 @@ export class ObjectCache {
     for (const [key, response] of this.#responses.entries()) {
       if (!key.startsWith(collection) || !response.body.includes(uid)) continue;
       const object = wholeObject(request.plan, response);
-      if (stringAt(object, 'metadata', 'uid') === uid) return object;
+      // Its Scale has the same UID.
+      if (stringAt(object, 'metadata', 'uid') === uid && stringAt(object, 'kind') === request.plan.kind) return object;
     }
     return undefined;
   }

@@ -5,7 +5,7 @@ import { formatRange, type ReleaseRange } from '../../api/release.ts';
 import { canonicalize } from '../../merge/canonicalize.ts';
 import { type Finding, pathsOf } from '../../merge/findings.ts';
 import { builtInKnowledge, type Knowledge, knowledgeAt } from '../../merge/knowledge.ts';
-import { formatPath, valueAtPath, withoutPaths } from '../../merge/path.ts';
+import { formatPath, type Path, valueAtPath, withoutPaths } from '../../merge/path.ts';
 import { unknownPaths, valuesAtStake } from '../../merge/project.ts';
 import { restore, type Restored } from '../../merge/restore.ts';
 import { grantsAccess } from '../../merge/stakes.ts';
@@ -80,12 +80,7 @@ function restoreFromTemplate(sent: JsonObject, origin: Found, knowledge: Knowled
   if (findings.every(({ is }) => is === 'unexpected')) return { intended: sent, findings };
   if (isRecorded || doubt === undefined) return { intended, findings };
   const guess = `that it is due the present template of ${named}, although ${doubt}`;
-  return {
-    intended,
-    findings: findings.map((finding): Finding =>
-      finding.is === 'kept' ? { ...finding, is: 'guessed', guess } : finding,
-    ),
-  };
+  return asGuess({ intended, findings }, guess, `the pod may be due an earlier template: ${doubt}`, () => true);
 }
 
 function isMadeFrom(sent: JsonObject, template: JsonObject, { source, object }: Found, spec: Knowledge): boolean {
@@ -104,16 +99,26 @@ function isMadeFrom(sent: JsonObject, template: JsonObject, { source, object }: 
 
 /**
  * A client may know the fields that were added inside its range, which are those that `most` has. It left out all of
- * them and nothing else, so it hardly meant to. Still, that is a guess, and a guess carries no field that grants access.
+ * them and nothing else, so it hardly meant to. Still, that is a guess.
  */
-function withinRange({ intended, findings }: Restored, range: ReleaseRange, most: Knowledge): Restored {
+function withinRange(restored: Restored, range: ReleaseRange, most: Knowledge): Restored {
   const guess = `that it is older than the field, although its protobuf fits ${formatRange(range)}`;
+  const isInRange = (path: Path): boolean => knowledgeAt(most, path.map(String)) !== undefined;
+  return asGuess(restored, guess, "without a rule the client's release is a guess", isInRange);
+}
+
+/** Marks the restored fields that are `inDoubt` as guessed. A guess carries no field that grants access. */
+function asGuess(
+  { intended, findings }: Restored,
+  guess: string,
+  doubt: string,
+  inDoubt: (path: Path) => boolean,
+): Restored {
   const judged = findings.map((finding): Finding => {
-    if (finding.is !== 'kept' && finding.is !== 'guessed') return finding;
+    if ((finding.is !== 'kept' && finding.is !== 'guessed') || !inDoubt(finding.path)) return finding;
     const { path } = finding;
-    if (knowledgeAt(most, path.map(String)) === undefined) return finding;
     return grantsAccess(path, valueAtPath(intended, path) ?? null)
-      ? { is: 'dropped', path, because: "it grants access, and without a rule the client's release is a guess" }
+      ? { is: 'dropped', path, because: `it grants access, and ${doubt}` }
       : { guess, ...finding, is: 'guessed' };
   });
   const withheld = judged.filter((finding, index) => finding !== findings[index]);
