@@ -147,13 +147,14 @@ for (const [title, recorded] of Object.entries({
 }
 
 // The requests are those of Helm 3.19 and 4.2. The Helm of these tests is too old to send them.
-const [RETIRED, CURRENT] = ['extensions/v1beta1', 'apps/v1'];
+const [RETIRED, CURRENT, TABLE] = ['extensions/v1beta1', 'apps/v1', 'application/json;as=Table;v=v1;g=meta.k8s.io'];
 for (const [title, userAgent, gets, deletedIn, status] of [
   ['an upgrade to the successor keeps the object', 'Helm/4.2.0', [CURRENT, CURRENT, RETIRED], RETIRED, 404],
   ['a rollback to the retired version keeps the object', 'Helm/3.19.0', [RETIRED, CURRENT], CURRENT, 404],
   ['an upgrade that drops the object deletes it', 'Helm/4.2.0', [RETIRED], RETIRED, 200],
   ['an uninstall after --wait deletes the object', 'Helm/3.19.0', [RETIRED, CURRENT], RETIRED, 200],
   ['an uninstall after two upgrades deletes the object', 'Helm/4.2.0', [RETIRED, CURRENT, CURRENT], CURRENT, 200],
+  ['an uninstall after a dry run and helm status deletes the object', 'Helm/4.2.0', [CURRENT, TABLE], RETIRED, 200],
   ["another client's requests are taken as they are", userAgentOf('1.34', 'kubectl'), [CURRENT, RETIRED], RETIRED, 200],
 ] as const) {
   test.serial(`Helm and an object in two API groups: ${title}`, async (t) => {
@@ -162,7 +163,9 @@ for (const [title, userAgent, gets, deletedIn, status] of [
     const list = (version: string) => `/apis/${version}/namespaces/${namespace}/deployments`;
     await cluster.admin.create(list(CURRENT), { metadata, spec: { selector, template } });
     const client = serving.admin.with({ userAgent });
-    for (const version of gets) await client.read(`${list(version)}/web`);
+    for (const get of gets) {
+      await (get === TABLE ? client.read(`${list(RETIRED)}/web`, { accept: TABLE }) : client.read(`${list(get)}/web`));
+    }
     const reply = await client.delete(`${list(deletedIn)}/web`, { propagationPolicy: 'Background' });
     t.is(reply.status, status);
     t.is(/did not delete deployments web/.test(reply.headers.warning ?? ''), status === 404);

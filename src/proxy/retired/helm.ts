@@ -26,7 +26,7 @@ interface Gets {
  * Suppose that a release's record has a Deployment in `extensions/v1beta1`, and the new chart has it in `apps/v1`. From
  * 3.17.1, Helm takes those for two objects. It gets and updates the new one, then gets and deletes the old one, and reports
  * success. Without the proxy that upgrade fails and deletes nothing. So a DELETE that follows such a pair of gets is answered
- * with 404, which Helm takes for done. `helm uninstall` gets nothing before it deletes.
+ * with 404, which Helm takes for done. Up to 4.2, `helm uninstall` gets nothing before it deletes.
  */
 export class HelmMoves implements Hook {
   readonly #logger: Logger;
@@ -42,7 +42,8 @@ export class HelmMoves implements Hook {
   }
 
   intercept({ context, request }: Arrival, _: Release, { conversion }: Interception): Promise<Interception> {
-    if (request === undefined) return Promise.resolve({});
+    // Only `helm status` asks for tables, and an uninstall may well follow it.
+    if (request === undefined || /\bas=Table\b/.test(context.headers.accept ?? '')) return Promise.resolve({});
     // Two versions have the same served path only if one of them is converted.
     const object = pathOf(conversion?.target ?? request).slice(0, MAX_PATH);
     const [key, version] = [`${context.callerKey} ${object}`, apiVersionOf(request).slice(0, MAX_PATH)];
