@@ -124,6 +124,11 @@ test('a zstd layer is read', async (t) => {
   });
 });
 
+test('a Huffman table that would keep the zstd decoder busy for ever is damage', async (t) => {
+  const endless = Buffer.from(ZSTD_LAYER).fill(Buffer.from('2f2af09f9880', 'hex'), 11, 17);
+  await t.throwsAsync(imagesIn(endless), { message: 'the zstd data is damaged (decoding it does not end)' });
+});
+
 test('a damaged archive gets one line that names the cause', async (t) => {
   const saved = await dockerArchive({ 'a:1': OPERATOR });
   const layout = await ociLayout(OPERATOR);

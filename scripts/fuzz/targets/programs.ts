@@ -66,7 +66,8 @@ const zstd: Target = (random) => {
   const skippable = Buffer.from('502a4d1803000000616263', 'hex');
   const input = mutateBytes(random, random.oneIn(2) ? ZSTD_LAYER : Buffer.concat([ZSTD_LAYER, skippable, ZSTD_LAYER]));
   const chunks = random.chunks(input);
-  return { input, slowness: 5, run: async () => drain(await decompressed(Readable.from(chunks))) };
+  // An endless loop in the decoder is ended after five seconds.
+  return { input, slowness: 7, run: async () => drain(await decompressed(Readable.from(chunks))) };
 };
 
 export const PROGRAM_TARGETS = { program, layer, zstd };

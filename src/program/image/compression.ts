@@ -1,4 +1,5 @@
 import { Readable } from 'node:stream';
+import { type Context, createContext, Script } from 'node:vm';
 import { createGunzip } from 'node:zlib';
 
 import { Decompress } from 'fzstd';
@@ -21,6 +22,11 @@ const ZSTD_SLICE = 1024;
 
 /** zstd's own default. The decoder would take 2 GiB, and it moves its whole window for each block. */
 const LARGEST_ZSTD_WINDOW = 128 << 20;
+
+/** A sound step takes milliseconds. */
+const ZSTD_STEP_MS = 5000;
+const STEP = new Script('step()');
+let stepContext: Context | undefined;
 
 export function compressionOf(head: Buffer): (typeof FORMATS)[number] | undefined {
   const start = head.toString('hex', 0, 6);
@@ -54,20 +60,27 @@ async function* unzstd(chunks: Chunks): Chunks {
   const blocks: Buffer[] = [];
   const decoder = new Decompress((block) => blocks.push(Buffer.from(block.buffer, block.byteOffset, block.length)));
   limitWindow(decoder);
-  const decode = (slice: Buffer, isLast: boolean): Buffer[] => {
-    try {
-      decoder.push(slice, isLast);
-    } catch (error) {
-      throw error instanceof UnreadableError ? error : damaged('zstd', error);
-    }
-    return blocks.splice(0);
-  };
   for await (const chunk of chunks) {
-    for (let at = 0; at < chunk.length; at += ZSTD_SLICE) {
-      for (const block of decode(chunk.subarray(at, at + ZSTD_SLICE), false)) yield block;
+    for (let at = 0; at < chunk.length;) {
+      decodeInTime(() => {
+        while (at < chunk.length && blocks.length < 2) decoder.push(chunk.subarray(at, (at += ZSTD_SLICE)));
+      });
+      yield* blocks.splice(0);
     }
   }
-  yield* decode(Buffer.alloc(0), true);
+  decodeInTime(() => decoder.push(Buffer.alloc(0), true));
+  yield* blocks;
+}
+
+/** A damaged Huffman table sends the library into an endless loop, and only `vm` can interrupt one. */
+function decodeInTime(step: () => void): void {
+  try {
+    STEP.runInContext(Object.assign((stepContext ??= createContext()), { step }), { timeout: ZSTD_STEP_MS });
+  } catch (error) {
+    if (error instanceof UnreadableError) throw error;
+    const isEndless = (error as NodeJS.ErrnoException).code === 'ERR_SCRIPT_EXECUTION_TIMEOUT';
+    throw damaged('zstd', isEndless ? new Error('decoding it does not end') : error);
+  }
 }
 
 /** The library has no option for this. It keeps each frame's header in `s`, with the size of the window in `e`. */
