@@ -114,7 +114,7 @@ for (const listed of COMPARED.filter((each) => isApplied(each) && !isReview(each
   test(`${listed.apiVersion} ${listed.kind}: one apply after another gives the server's own result, or a warning`, async (t) => {
     const { admin, retired, namespace, conversion, oldPath, newPath } = await setUp(listed);
     const client = createClientDirectory([]).identify(userAgentOf(`1.${retired.last}`));
-    const request = parseRequestInfo('PATCH', `${oldPath}/a`)!;
+    const request = parseRequestInfo('PATCH', `${oldPath}/a?fieldManager=m`)!;
     const plan = planFor({ request, client, serverRelease: 34, conversion }, []);
     const apply = (path: string, object: any) =>
       admin.patch(`${path}/${object.metadata.name}?fieldManager=m`, object, {
