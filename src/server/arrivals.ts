@@ -8,6 +8,7 @@ import type { Duplex } from 'node:stream';
 import { StatusError } from '../api/status.ts';
 import type { Account } from '../proxy/account.ts';
 import { http } from '../upstream/node-http.ts';
+import { takeTurn } from '../upstream/turns.ts';
 import { MAX_PIPELINED } from './limits.ts';
 
 /** Most requests arrive in one read of less than this, and are never charged. */
@@ -18,6 +19,10 @@ const BUFFERED_BODY_BYTES = 64 * 1024;
 const HEADER_COST_PER_BYTE = 4;
 /** Node's objects for a request and its response. */
 const REQUEST_BYTES = 4 * 1024;
+/** So many in one turn of the event loop are a flood. */
+const REFUSALS_PER_TURN = 16;
+/** A client sends its first request well within this time of connecting. */
+const FIRST_REQUEST_MS = 1000;
 /** Node keeps 1,000 parsers for later connections, each with the unfinished headers that it last had. */
 const IDLE_PARSERS = 16;
 
@@ -39,6 +44,7 @@ export class Arrivals {
   readonly #open: (socket: Duplex) => Account;
   readonly #refuse: (socket: Duplex, refusal: StatusError) => void;
   readonly #arrivals = new Map<Duplex, Arrival>();
+  #refusedThisTurn = 0;
 
   /** `refuse` must close the socket. */
   constructor(open: (socket: Duplex) => Account, refuse: (socket: Duplex, refusal: StatusError) => void) {
@@ -76,7 +82,7 @@ export class Arrivals {
 
   headersArrived(request: IncomingMessage): void {
     const arrival = this.#arrivals.get(request.socket);
-    if (arrival !== undefined) arrival.request = request;
+    if (arrival !== undefined) [arrival.request, arrival.unusedSince] = [request, Infinity];
   }
 
   /** Node reads pipelined requests as fast as they come, however many of them wait. */
@@ -87,7 +93,11 @@ export class Arrivals {
   #newArrival(socket: Duplex): Arrival {
     const arrival = new Arrival(
       () => this.#open(socket),
-      (refusal) => this.#refuse(socket, refusal),
+      (refusal) => {
+        this.#refuse(socket, refusal);
+        if (++this.#refusedThisTurn === 1) setImmediate(() => (this.#refusedThisTurn = 0));
+        if (this.#refusedThisTurn === REFUSALS_PER_TURN) this.#holdBack(refusal);
+      },
     );
     this.#arrivals.set(socket, arrival);
     socket.on('close', () => {
@@ -96,12 +106,29 @@ export class Arrivals {
     });
     return arrival;
   }
+
+  /**
+   * One turn of the event loop can read from every connection, and those that were cut give their memory back only at
+   * its end. So in a flood, the connections that are between requests wait for the next turn. Those that are late with
+   * their first request are cut unread, in turns, since even one read leaves a TLS buffer resident.
+   */
+  #holdBack(refusal: StatusError): void {
+    const late = performance.now() - FIRST_REQUEST_MS;
+    for (const [socket, { request, unusedSince }] of this.#arrivals) {
+      if (request !== undefined || socket.destroyed || socket.isPaused() || !parserOf(socket)) continue;
+      socket.pause();
+      if (unusedSince < late) void takeTurn().then(() => this.#refuse(socket, refusal));
+      else setTimeout(() => socket.resume());
+    }
+  }
 }
 
 /** The request that is now arriving on one connection, and those before it that wait for their turn. */
 class Arrival {
   /** Set from the end of its headers to the end of its body. */
   request: IncomingMessage | undefined;
+  /** When the connection was opened, until its first request. */
+  unusedSince = performance.now();
   /** How often the HTTP server has taken the socket. */
   timesTaken = 0;
   readonly #open: () => Account;
