@@ -2,6 +2,7 @@
 import { messageOf } from '../api/status.ts';
 import { printable } from '../config/input-error.ts';
 import { standardError } from '../log/standard-error.ts';
+import { beginStartUp } from '../upstream/garbage.ts';
 import {
   CHECK_CONFIG,
   COMMANDS,
@@ -49,6 +50,7 @@ async function dispatch(name: CommandName, args: readonly string[]): Promise<num
 
   switch (name) {
     case 'serve': {
+      beginStartUp();
       const options = (await import('./options.ts')).readOptions(read(SERVE), process.env);
       await (await import('./serve.ts')).serve(options);
       // Everything that matters is flushed, and a connection to a stalled server must not keep the process alive.
@@ -57,6 +59,7 @@ async function dispatch(name: CommandName, args: readonly string[]): Promise<num
     case 'run':
       return process.exit(await (await import('./run/run.ts')).run(read(RUN)));
     case 'webhook':
+      beginStartUp();
       await (await import('./webhook.ts')).webhook(read(WEBHOOK), process.env);
       return process.exit(0);
     case 'explain': {

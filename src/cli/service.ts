@@ -14,7 +14,7 @@ import { serveAdmin, serveMetrics } from '../server/admin/endpoints.ts';
 import type { Observed } from '../server/admin/observed.ts';
 import { listen, type ListenerOptions } from '../server/listener.ts';
 import { createNotices } from '../server/notices.ts';
-import { collectGarbage, releaseStartUpMemory } from '../upstream/garbage.ts';
+import { collectGarbage, endStartUp } from '../upstream/garbage.ts';
 import type { Upstream } from '../upstream/upstream.ts';
 import type { AssumedClient } from './assumed-client.ts';
 import { version } from './help.ts';
@@ -121,7 +121,7 @@ export async function untilStopped(logger: Logger, start: (stopping: AbortSignal
   const stopped = once(controller.signal, 'abort').then(() => undefined);
   const service = await Promise.race([start(controller.signal), stopped]);
   if (service === undefined) return;
-  releaseStartUpMemory();
+  endStartUp();
 
   await stopped;
   logger.info({ signal: controller.signal.reason }, 'shutting down');

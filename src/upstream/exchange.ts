@@ -52,6 +52,7 @@ export class Exchange implements Handler {
   /** Stands between a streamed body and undici, which destroys what it is given and with it the caller's connection. */
   #relay: PassThrough | undefined;
   #slow = false;
+  #receivedBytes = 0;
   #resends = 0;
   #refreshed = false;
 
@@ -147,7 +148,7 @@ export class Exchange implements Handler {
   }
 
   onResponseData(controller: Controller, chunk: Buffer): void {
-    countReceived(chunk.length);
+    countReceived(chunk.length, (this.#receivedBytes += chunk.length));
     if (this.#phase === 'answering' && !this.#receiver.data(chunk)) controller.pause();
   }
 
