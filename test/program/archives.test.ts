@@ -50,12 +50,14 @@ test('a plain tar on standard input, and an archive of two images', async (t) =>
   t.deepEqual(readdirSync(dirname(two)), ['two.tar']);
 });
 
-test('a folder is searched, through links to files but not in circles', async (t) => {
+test('a folder is searched, through links but not in circles', async (t) => {
   const folder = dirname(save({ 'notes.txt': 'text', 'a/b/agent': built(19) }));
   symlinkSync(save({ elsewhere: built(23) }), join(folder, 'linked'));
   symlinkSync(folder, join(folder, 'loop'));
+  symlinkSync('a/b', join(folder, 'inner'));
+  symlinkSync(dirname(save({ provider: built(25), 'deeper/other': built(26) })), join(folder, 'cached'));
   const { images } = (await readPath(folder)) as { images: Image[] };
-  t.deepEqual(summary(images[0]!.programs()), ['/a/b/agent 19', '/linked 23']);
+  t.deepEqual(summary(images[0]!.programs()), ['/a/b/agent 19', '/cached/provider 25', '/linked 23']);
 });
 
 const LAYERS: Record<string, [layers: Files[], programs: string[]]> = {

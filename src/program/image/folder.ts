@@ -1,6 +1,6 @@
-import { constants, type Dirent } from 'node:fs';
-import { access, readdir, stat } from 'node:fs/promises';
-import { join, posix } from 'node:path';
+import { constants } from 'node:fs';
+import { access, readdir, realpath, stat } from 'node:fs/promises';
+import { join, posix, relative } from 'node:path';
 
 import { messageOf } from '../../api/status.ts';
 import { close, fileChunks, monitored, type ReadOptions, resumable } from '../chunks.ts';
@@ -14,21 +14,29 @@ export interface FolderOptions extends ReadOptions {
 
 /**
  * The files below a folder, as if it were an archive. A link to a file is read, because package managers fill folders
- * with those. A link to a folder is not followed, so the walk cannot loop.
+ * with those. So are the files of a linked folder that lies elsewhere, which is how Terraform installs a cached provider.
+ * The folders in that one are not entered, so the walk cannot loop or wander.
  */
-export async function* folderEntries(root: string, options: FolderOptions, directory = '/'): AsyncIterable<TarEntry> {
+export async function* folderEntries(
+  root: string,
+  options: FolderOptions,
+  directory = '/',
+  isLinked = false,
+): AsyncIterable<TarEntry> {
   for (const child of await readdir(join(root, directory), { withFileTypes: true })) {
     const path = posix.join(directory, child.name);
     const file = join(root, path);
-    if (!(child.isDirectory() || (await isFile(child, file)))) continue;
+    const target = child.isSymbolicLink() ? await stat(file).catch(() => undefined) : child;
+    const isEntered = target?.isDirectory() && !isLinked && (target === child || (await liesOutside(root, file)));
+    if (!isEntered && !target?.isFile()) continue;
     try {
       await access(file, constants.R_OK);
     } catch (error) {
       options.onSkip?.(file, messageOf(fromFileError(error)));
       continue;
     }
-    if (child.isDirectory()) {
-      yield* folderEntries(root, options, path);
+    if (isEntered) {
+      yield* folderEntries(root, options, path, target !== child);
       continue;
     }
     const chunks = monitored(fileChunks(file), path.slice(1), undefined, options);
@@ -40,7 +48,6 @@ export async function* folderEntries(root: string, options: FolderOptions, direc
   }
 }
 
-async function isFile(child: Dirent, file: string): Promise<boolean> {
-  const target = child.isSymbolicLink() ? await stat(file).catch(() => undefined) : child;
-  return target?.isFile() ?? false;
+async function liesOutside(root: string, path: string): Promise<boolean> {
+  return relative(await realpath(root), await realpath(path)).split('/')[0] === '..';
 }
