@@ -510,10 +510,15 @@ test('what has no faithful conversion says so, and what to do', async (t) => {
   }
 });
 
+/** Other tests add and remove groups of their own between any two reads. */
+function withBuiltInGroups(answer: any) {
+  return { ...answer, groups: answer.groups?.filter(({ name }: any) => !name.endsWith('.example.com')) };
+}
+
 test("discovery has the client's retired versions after the server's own, and prefers one that the client knows", async (t) => {
   const { admin, old } = await setUp(9);
-  const own = (await admin.read('/apis')).groups;
-  const { groups } = await old.read('/apis');
+  const own = withBuiltInGroups(await admin.read('/apis')).groups;
+  const { groups } = withBuiltInGroups(await old.read('/apis'));
   t.deepEqual(
     groups.map(({ name }: any) => name),
     [...own.map(({ name }: any) => name), 'extensions'],
@@ -551,8 +556,12 @@ test('a current, later or unidentified client, and one that may not ask, see not
   ];
   for (const caller of callers) {
     for (const target of paths) {
-      const { status, text } = await cluster.client(caller).get(target);
-      t.like(await proxy.client(caller).get(target), { status, text }, `${caller.userAgent} ${target}`);
+      const answerOf = async (client: Client) => {
+        const { status, text, json } = await client.get(target);
+        return [status, target === '/apis' ? withBuiltInGroups(json) : text];
+      };
+      const direct = await answerOf(cluster.client(caller));
+      t.deepEqual(await answerOf(proxy.client(caller)), direct, `${caller.userAgent} ${target}`);
     }
   }
   for (const target of paths) t.is((await proxy.client({ userAgent }).get(target)).status, 403);
