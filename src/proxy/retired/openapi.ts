@@ -8,11 +8,12 @@ import type { Release } from '../../api/release.ts';
 import { splitTarget } from '../../api/request.ts';
 import { messageOf, StatusError } from '../../api/status.ts';
 import { definitionsIn, encodeAdditions, withoutKinds, withUntypedStructs } from '../../codec/protobuf/openapi.ts';
+import { warningText } from '../../report/warnings.ts';
 import { NEWEST_RELEASE } from '../../schema/catalog.ts';
 import type { Offer } from '../../shims/retired/discovery.ts';
 import { type DefinitionLookup, type OpenApiAdditions, openApiAdditions } from '../../shims/retired/openapi.ts';
 import { plainBody } from '../../upstream/response.ts';
-import type { Arrival, Reply } from '../context.ts';
+import { type Arrival, type Reply, warningHeader } from '../context.ts';
 
 const PATH = '/openapi/v2';
 /** Where kubectl 1.8 and 1.9 ask for the protobuf form. Servers stopped answering there in 1.14. */
@@ -70,8 +71,8 @@ export async function extendedOpenApi(
     context.hold(bytes * COST_PER_BYTE[encoding]),
   );
   if (!Buffer.isBuffer(document)) {
-    const warning = `299 - "kube-skew-proxy: retired versions are not added to an OpenAPI document of over ${LIMIT_MIB[encoding]} MiB"`;
-    return { status, headers: { ...headers, warning }, body: document };
+    const message = `retired versions are not added to an OpenAPI document of over ${LIMIT_MIB[encoding]} MiB`;
+    return { status, headers: { ...headers, warning: warningHeader(warningText(message)) }, body: document };
   }
   const additionsTo = (served: DefinitionLookup): OpenApiAdditions => openApiAdditions(offers, serverRelease, served);
   try {
